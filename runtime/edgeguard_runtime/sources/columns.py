@@ -1,0 +1,48 @@
+"""The columns that a reader wants, and how they are found in a file's header."""
+
+import enum
+import re
+from typing import Dict, List, NamedTuple, Sequence, Tuple
+
+
+class Kind(enum.Enum):
+    TEXT = "text"
+    NUMBER = "number"
+    TIME = "time"
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind
+    aliases: Tuple[str, ...] = ()  # best first, for a file that has several
+    unit: str = ""  # a heading may end in this unit, and in no other
+    required: bool = True  # the heading must be there; its cells may still be empty
+
+
+TIME = Column("time", Kind.TIME, ("timestamp", "datetime", "ts", "t", "seconds"), unit="s")
+NODE = Column("node", Kind.TEXT, ("node_id", "id", "device", "device_id", "mac", "name"))
+LABEL = Column("label", Kind.TEXT, ("attack_type", "attack", "class"))
+
+
+def heading_key(heading: str) -> str:
+    """What is left of a heading without case, spaces and punctuation."""
+    return re.sub(r"[^\w%\ufffd]|_", "", heading).lower()
+
+
+def match_columns(header: Sequence[str], columns: Sequence[Column]) -> Dict[str, List[int]]:
+    """Where each column that is present lies: in several places if its heading is duplicated."""
+    keys = [heading_key(heading) for heading in header]
+    places = {}
+    for column in columns:
+        names = (column.name,) + column.aliases
+        spellings = [heading_key(name + unit) for name in names for unit in ("", column.unit)]
+        best = next((spelling for spelling in spellings if spelling in keys), None)
+        if best is not None:
+            places[column.name] = [place for place, key in enumerate(keys) if key == best]
+    return places
+
+
+def near_misses(header: Sequence[str], column: Column) -> List[str]:
+    """Headings that begin like `column`, such as `delay (s)` for a delay in milliseconds."""
+    names = (column.name,) + column.aliases
+    return [heading for heading in header if re.split(r"[\W_]", heading.lower())[0] in names]

@@ -1,0 +1,45 @@
+"""Numbers as people write them."""
+
+import math
+import re
+from typing import Iterable
+
+_MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "null", "none"))
+_WITH_COMMA = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class CellError(ValueError):
+    """A cell cannot be read. The table that holds it adds the file, line and column."""
+
+    def __init__(self, text: str, problem: str) -> None:
+        super().__init__(problem)
+        self.text = text
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in _MISSING or text.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
+def shows_decimal_comma(texts: Iterable[str]) -> bool:
+    """Whether some cell has a comma that cannot be separating thousands."""
+    with_comma = (text for text in texts if "," in text and _WITH_COMMA.fullmatch(text))
+    return any(not _MAYBE_THOUSANDS.fullmatch(text) for text in with_comma)
+
+
+def parse_number(text: str, decimal_comma: bool) -> float:
+    """NaN for a missing value. `decimal_comma` is what the rest of the table shows."""
+    if ("." if decimal_comma else ",") in text and _MAYBE_THOUSANDS.fullmatch(text):
+        raise CellError(
+            text,
+            "is ambiguous: the mark may separate decimals or thousands. "
+            "Write every number with a decimal point and no thousands separator.",
+        )
+    try:
+        return float(text.replace("\u2212", "-").replace(",", "."))
+    except ValueError:
+        if is_missing(text):
+            return math.nan
+        raise CellError(
+            text, "is not a number. Write it like -1234.5, with no unit, or leave it empty."
+        ) from None

@@ -1,0 +1,240 @@
+/* EdgeGuard's device library (C99).
+ *
+ * Load a model once, make a stream in memory that you own, and call eg_predict for each tick.
+ * A model is read-only and may be shared between threads; a stream belongs to one. Only the two
+ * loaders allocate. Nothing locks, prints, throws or exits.
+ */
+#ifndef EDGEGUARD_H
+#define EDGEGUARD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define EG_API __attribute__((visibility("default")))
+
+#define EG_FORMAT_VERSION 1
+#define EG_MAX_MODEL_BYTES (64 << 20)
+#define EG_MAX_NODES (1 << 20)
+#define EG_MAX_EDGES (1 << 24)
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum eg_status {
+  EG_OK = 0,
+  EG_BAD_ARGUMENT,
+  EG_CANNOT_READ,   /* the model's path */
+  EG_BAD_MODEL,     /* not a model file, cut short, or altered */
+  EG_NEWER_FORMAT,  /* written by a later EdgeGuard */
+  EG_OUT_OF_MEMORY, /* the heap when loading; otherwise the caller's buffer is too small */
+  EG_OVER_CAPACITY,
+  EG_REPEATED_NODE,
+  EG_UNKNOWN_NODE, /* an edge names a node that is not in the tick */
+  EG_BAD_STATE,    /* saved state is damaged, or another model's */
+  EG_NOT_FINITE    /* the network's outputs overflowed */
+} eg_status;
+
+/* Filled in when a call fails. Every `error` argument may be NULL. */
+typedef struct eg_error {
+  char message[200];
+  int64_t node; /* the offender, for EG_REPEATED_NODE and EG_UNKNOWN_NODE */
+} eg_error;
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+typedef struct eg_model eg_model;
+
+/* A named run of columns in eg_result.outputs. */
+typedef struct eg_output {
+  const char* name;
+  uint32_t offset, width;
+} eg_output;
+
+typedef struct eg_model_info {
+  const char* name;
+  const char* digest; /* of the plan and weights */
+  const char* isa;    /* the kernels chosen for this CPU */
+  const char* const* features;
+  const char* const* edge_features;
+  const char* const* classes; /* class 0 is normal */
+  const eg_output* outputs;   /* the first is "probabilities", one for each class */
+  uint32_t feature_count, edge_feature_count, class_count, output_count;
+  uint32_t output_width, state_width; /* floats per node */
+  uint32_t release;
+  float period_s; /* tick length in training; 0 if there is none */
+} eg_model_info;
+
+EG_API eg_status eg_model_load(const char* path, eg_model** model, eg_error* error);
+/* The model keeps no pointer into `data`. */
+EG_API eg_status eg_model_load_buffer(const void* data, size_t bytes, eg_model** model,
+                                      eg_error* error);
+EG_API const eg_model_info* eg_model_describe(const eg_model* model);
+/* NULL if the model has no such output. */
+EG_API const eg_output* eg_model_output(const eg_model* model, const char* name);
+/* Only after the last use of its streams. */
+EG_API void eg_model_free(eg_model* model);
+
+/* ---- Streams --------------------------------------------------------------------------------- */
+
+typedef struct eg_stream eg_stream;
+
+typedef struct eg_stream_config {
+  uint32_t max_nodes; /* in a tick, in memory between ticks, and edges into any one node */
+  uint32_t max_edges;
+  double period_s; /* expected tick length; 0 takes the model's */
+} eg_stream_config;
+
+/* What is known at one moment. NaN and infinity mean "missing". */
+typedef struct eg_tick {
+  uint32_t node_count, edge_count;
+  const float* features;      /* [node_count][feature_count], raw units */
+  const int64_t* nodes;       /* [node_count] ids; NULL means 0, 1, 2, ... */
+  const int64_t* edges;       /* [edge_count][2] ids: source, destination */
+  const float* edge_features; /* [edge_count][edge_feature_count] */
+  double time;                /* seconds; NAN if unknown */
+} eg_tick;
+
+/* A node's alarm. EG_RAISED lasts one tick, so it is the moment to tell someone. */
+enum { EG_QUIET = 0, EG_SOUNDING = 1, EG_RAISED = 2 };
+
+/* The tick as a whole. */
+typedef struct eg_verdict {
+  float score;        /* the highest of any node */
+  uint8_t alarm;      /* some node's alarm is on: act on this */
+  uint8_t attack;     /* enough nodes are flagged in this tick alone */
+  uint8_t label;      /* class of the highest node if `attack` or `alarm`, else 0 */
+  uint8_t ready;      /* warm-up is over */
+  uint8_t wrong_rate; /* ticks are not coming at the expected period */
+} eg_verdict;
+
+/* Lives in the stream until its next call. Arrays are in the caller's node order, and follow
+ * this struct in memory, so that `bytes` bytes from its address hold everything. */
+typedef struct eg_result {
+  uint32_t bytes, node_count;
+  eg_verdict verdict;
+  uint64_t evicted; /* nodes dropped from a full table since the stream was reset */
+  const int64_t* nodes;
+  const float* scores;   /* probability of any attack */
+  const float* outputs;  /* [node_count][output_width] */
+  const uint8_t* labels; /* 0 unless the score passes the threshold */
+  const uint8_t* alarms;
+  const uint8_t* stale; /* for each feature, then each edge feature: was it missing anywhere? */
+} eg_result;
+
+/* 0 if the capacity is past the limits above. */
+EG_API size_t eg_stream_bytes(const eg_model* model, const eg_stream_config* config);
+/* `memory` needs no alignment. There is nothing to destroy. */
+EG_API eg_status eg_stream_create(const eg_model* model, const eg_stream_config* config,
+                                  void* memory, size_t bytes, eg_stream** stream, eg_error* error);
+/* A rejected tick changes nothing. */
+EG_API eg_status eg_predict(eg_stream* stream, const eg_tick* tick, const eg_result** result,
+                            eg_error* error);
+EG_API void eg_reset(eg_stream* stream);
+
+/* State across a reboot. A refused restore changes nothing. */
+EG_API size_t eg_state_bytes(const eg_stream* stream);
+EG_API eg_status eg_state_save(const eg_stream* stream, void* data, size_t bytes, eg_error* error);
+EG_API eg_status eg_state_restore(eg_stream* stream, const void* data, size_t bytes,
+                                  eg_error* error);
+
+/* ---- Running the network on another engine --------------------------------------------------- */
+
+/* A checked tick with its gaps filled. */
+typedef struct eg_prepared {
+  const float* features;
+  const float* edge_features;
+  const int32_t* sources;      /* [edge_count] rows of the tick */
+  const int32_t* destinations; /* [edge_count] */
+  const int32_t* ranks;        /* [edge_count] 0 for a destination's first edge, then 1, ... */
+  const float* state;          /* [node_count][state_width] */
+  uint32_t max_degree;
+} eg_prepared;
+
+/* eg_predict is eg_begin, the network, eg_commit. eg_begin changes nothing; the tick's arrays must
+ * stay as they are until eg_commit, which takes `output_width` and `state_width` floats a node. */
+EG_API eg_status eg_begin(eg_stream* stream, const eg_tick* tick, eg_prepared* prepared,
+                          eg_error* error);
+EG_API eg_status eg_commit(eg_stream* stream, const float* outputs, const float* state,
+                           const eg_result** result, eg_error* error);
+
+/* ---- Recordings ------------------------------------------------------------------------------ */
+
+/* Ticks laid end to end. Tick t has rows node_offsets[t] up to node_offsets[t + 1]. */
+typedef struct eg_recording {
+  size_t tick_count;
+  const int64_t* node_offsets;
+  const int64_t* edge_offsets;
+  const float* features;
+  const int64_t* nodes;
+  const int64_t* edges;
+  const float* edge_features;
+  const double* times;
+} eg_recording;
+
+/* The caller's arrays: a verdict for each tick, and the rest for each row. */
+typedef struct eg_recording_results {
+  eg_verdict* verdicts;
+  float* scores;
+  float* outputs;
+  uint8_t* labels;
+  uint8_t* alarms;
+  uint8_t* stale; /* for each tick, as in eg_result */
+} eg_recording_results;
+
+/* The caller's arrays, for what the network would be given: training data. */
+typedef struct eg_recording_inputs {
+  float* features;
+  float* edge_features;
+  int32_t* sources;      /* rows within the edge's own tick */
+  int32_t* destinations;
+  int64_t* lives; /* for each row, a number shared by the rows that share one recurrent state */
+} eg_recording_inputs;
+
+EG_API eg_status eg_run(eg_stream* stream, const eg_recording* recording,
+                        const eg_recording_results* results, eg_error* error);
+/* Advances the stream as eg_run does, without running the network. */
+EG_API eg_status eg_prepare(eg_stream* stream, const eg_recording* recording,
+                            const eg_recording_inputs* inputs, eg_error* error);
+
+/* ---- Link reports in, ticks out -------------------------------------------------------------- */
+
+typedef struct eg_links eg_links;
+
+#define EG_LINKS_FEATURES 12
+#define EG_LINKS_EDGE_FEATURES 8
+#define EG_LINKS_MAX_COORDINATE_M 100000.0 /* beyond it, floats are coarser than a centimetre */
+
+/* `destination` heard `source`. */
+typedef struct eg_link_report {
+  double time;
+  int64_t source, destination;
+  float rssi_dbm;
+  float pdr, delay_ms; /* NAN if not measured */
+} eg_link_report;
+
+/* The name of a feature, counting on into the edge features; NULL past the last. */
+EG_API const char* eg_links_feature(uint32_t index);
+/* The configuration is the one that the stream gets; its period, the time that one sweep of the
+ * network takes, must be set. */
+EG_API size_t eg_links_bytes(const eg_stream_config* config);
+EG_API eg_status eg_links_create(const eg_stream_config* config, void* memory, size_t bytes,
+                                 eg_links** links, eg_error* error);
+/* Records the position that a node claims, until NAN withdraws it. */
+EG_API eg_status eg_links_place(eg_links* links, int64_t node, double x_m, double y_m,
+                                eg_error* error);
+/* Ends the open tick if `now` lies beyond it; INFINITY always does. Returns 1 if it filled in
+ * `tick`, whose arrays last until the next call of this function. */
+EG_API int eg_links_tick(eg_links* links, double now, eg_tick* tick);
+/* Takes reports up to the first that is refused or lies beyond the open tick, and sets `taken`.
+ * After eg_links_tick with a report's time, that report never lies beyond. */
+EG_API eg_status eg_links_add(eg_links* links, const eg_link_report* reports, size_t count,
+                              size_t* taken, eg_error* error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* EDGEGUARD_H */

@@ -1,0 +1,42 @@
+// AVX-512 with VNNI.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // gcc 12 trips over its own intrinsics
+#endif
+#include <immintrin.h>
+
+#include "kernels/kernels.h"
+
+namespace eg {
+namespace {
+
+constexpr int kLanes = 16, kRowBlock = 4, kChannelsPerWord = 4, kInputOffset = 128;
+using Float = float __attribute__((vector_size(64), may_alias));
+using Int = int32_t __attribute__((vector_size(64), may_alias));
+
+inline Float to_float(Int x) { return _mm512_cvtepi32_ps((__m512i)x); }
+inline Float min(Float x, Float limit) { return _mm512_min_ps(x, limit); }
+inline Float max(Float x, Float limit) { return _mm512_max_ps(x, limit); }
+inline Float sqrt(Float x) { return _mm512_sqrt_ps(x); }
+
+inline Int arrange(Int packed) { return packed; }
+inline Int spread(const Word* weight) { return (Int)_mm512_set1_epi32(weight->bits); }
+inline Int dot(Int sum, Int x, Int weight) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(weight));  // gcc 7 has no intrinsic
+  return sum;
+}
+
+inline Float load_quads(const float* const* rows, int at) {
+  __m512 x = _mm512_broadcast_f32x4(_mm_loadu_ps(rows[0] + at));
+  x = _mm512_mask_broadcast_f32x4(x, 0x00f0, _mm_loadu_ps(rows[4] + at));
+  x = _mm512_mask_broadcast_f32x4(x, 0x0f00, _mm_loadu_ps(rows[8] + at));
+  return _mm512_mask_broadcast_f32x4(x, 0xf000, _mm_loadu_ps(rows[12] + at));
+}
+inline Float zip_low(Float a, Float b) { return _mm512_unpacklo_ps(a, b); }
+inline Float zip_high(Float a, Float b) { return _mm512_unpackhi_ps(a, b); }
+
+}  // namespace
+}  // namespace eg
+
+#include "kernels/stage.h"
+
+const eg::Kernels eg::kAvx512 = eg::kernels_named("avx512");

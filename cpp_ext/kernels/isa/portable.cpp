@@ -1,0 +1,36 @@
+// Any CPU: the compiler lowers these vectors to whatever it has.
+#include "kernels/kernels.h"
+
+namespace eg {
+namespace {
+
+constexpr int kLanes = 4, kRowBlock = 2, kChannelsPerWord = 1, kInputOffset = 0;
+using Float = float __attribute__((vector_size(16), may_alias));
+using Int = int32_t __attribute__((vector_size(16), may_alias));
+
+inline Float to_float(Int x) { return Float{float(x[0]), float(x[1]), float(x[2]), float(x[3])}; }
+inline Float min(Float x, Float limit) { return x < limit ? x : limit; }
+inline Float max(Float x, Float limit) { return x > limit ? x : limit; }
+inline Float sqrt(Float x) {
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+inline Int arrange(Int packed) { return packed; }
+inline Int spread(const Word* weight) { return Int{} + weight->bits; }
+inline Int dot(Int sum, Int x, Int weight) { return sum + x * weight; }
+
+inline Float load_quads(const float* const* rows, int at) {
+  Float x;
+  __builtin_memcpy(&x, rows[0] + at, sizeof x);
+  return x;
+}
+inline Float zip_low(Float a, Float b) { return Float{a[0], b[0], a[1], b[1]}; }
+inline Float zip_high(Float a, Float b) { return Float{a[2], b[2], a[3], b[3]}; }
+
+}  // namespace
+}  // namespace eg
+
+#include "kernels/stage.h"
+
+const eg::Kernels eg::kPortable = eg::kernels_named("portable");

@@ -1,0 +1,129 @@
+// What the executor and the kernels agree on. Plain data only: this header is compiled once for
+// each instruction set, and an inline function here could be linked from the wrong one.
+//
+// A tensor is a list of columns, one for each channel, and a vector holds one channel of several
+// rows. So any width runs at full speed, and slicing or joining channels moves no data.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+namespace eg {
+
+// These numbers are part of the file format.
+enum Domain : uint32_t { kNodes, kEdges, kDomainCount };
+enum Source : uint32_t { kFeatures, kEdgeFeatures, kState, kSourceCount };
+enum Sink : uint32_t { kOutputs, kNextState, kSinkCount };
+enum Function : uint32_t { kSigmoid, kTanh, kSilu, kExp, kLog, kSqrt, kAbs, kFunctionCount };
+enum Operator : uint32_t { kAdd, kSubtract, kMultiply, kDivide, kOperatorCount };
+enum Kind : uint32_t {
+  kLoad,
+  kStore,
+  kAffine,
+  kUnary,
+  kBinary,
+  kSoftmax,
+  kDense,
+  kSpline,
+  kGru,
+  kDegree,
+  kFromSource,
+  kFromDestination,
+  kSumEdges,
+  kSumNeighbours,
+  kKindCount
+};
+
+constexpr int kMaxLanes = 16;
+// Rows that go through a whole stage together, so that its temporaries stay in the L1 cache.
+constexpr int kTileRows[kDomainCount] = {64, 128};
+constexpr int kDenseBlock = 4;  // outputs computed together
+constexpr int kGruBlock = 3;    // the reset, update and candidate gates of one channel
+constexpr int kSplineLevels = 256;
+
+// One 32-bit lane: a float, or as many 8-bit channels as the instruction set multiplies at once.
+union Word {
+  float real;
+  int32_t bits;
+};
+
+struct Columns {
+  const uint16_t* index;
+  int count;
+};
+
+struct Matrix {
+  bool int8;
+  int words;         // of input, for one row
+  float input_gain;  // reciprocal of the input's quantisation step
+  const Word* weights;  // [output block][word][output in block]
+  const Word* start;    // [output] first value of the accumulator
+  const float* scale;   // [output] from the accumulator to real units (INT8)
+  const float* bias;    // [output] (INT8; a float matrix starts from its bias)
+};
+
+struct Op {
+  Kind kind;
+  Domain domain;
+  bool starts_stage;
+  uint32_t option;  // a Source, Sink, Function or Operator; for kDense, whether ReLU follows
+  Columns a, b, out;
+  const float* constants;  // kAffine: [channel][gain, offset, low, high]; kSpline: gain, offset
+  Matrix matrix, recurrent;
+  const Word* basis;  // kSpline: [fine, coarse][level][basis_stride]
+  int basis_words, basis_stride;
+  int table_offset, table_width;  // this op's row-major copy of `a`, in floats per node
+};
+
+// Row-major memory, reached through an index for each row of the domain.
+template <typename T>
+struct Rows {
+  T* data;
+  const int32_t* index;
+};
+
+// The first `kept` columns of a domain hold every row; the others hold one tile.
+struct Space {
+  float* const* columns;
+  int kept;
+  int rows;  // a whole number of vectors
+};
+
+// Nodes are sorted by falling in-degree. Each vector of nodes is followed through the edge rows by
+// one vector for its nodes' first edges, one for their second edges, and so on. A sum over edges
+// is then a plain sum of vectors, and the sorting keeps the padding small.
+struct Graph {
+  const int32_t* order;       // [node row] the caller's row; padding repeats the last
+  const int32_t* degree;      // [node row]
+  const int32_t* first_edge;  // [node vector] edge row
+  const int32_t* source;      // [edge row] the caller's row
+  const int32_t* owner;       // [edge vector] node row
+  const int32_t* rank;        // [edge vector]
+};
+
+struct Frame {
+  Space spaces[kDomainCount];
+  Graph graph;
+  Rows<const float> sources[kSourceCount];
+  Rows<float> sinks[kSinkCount];
+  float* tables;
+  size_t table_rows;
+  Word* work;
+  const Word** work_columns;
+};
+
+struct Kernels {
+  const char* name;
+  int lanes;
+  int channels_per_word;  // INT8
+  int input_offset;       // added to INT8 inputs where the instruction wants them unsigned
+  void (*run_stage)(const Op* first, const Op* end, const Frame& frame);
+  bool (*all_within)(const float* values, size_t count, float limit);
+};
+
+extern const Kernels kPortable, kAvx2, kAvx512, kNeon, kNeonDot;
+
+// The best kernels for this CPU, or those that `name` asks for; null if they cannot run here.
+const Kernels* choose_kernels(const char* name);
+
+}  // namespace eg

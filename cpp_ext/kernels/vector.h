@@ -1,0 +1,84 @@
+// Vector arithmetic over the primitives of the including file in isa/, which defines:
+//
+//   Float, Int            vectors of kLanes; kRowBlock of them go through a matrix together
+//   to_float, sqrt
+//   min, max              return the second argument if the first is NaN
+//   arrange, spread, dot  sum += inputs . weights, over kChannelsPerWord channels in each lane
+//   load_quads            four floats from each of rows 0, 4, 8, ...
+//   zip_low, zip_high     interleave two vectors within each group of four lanes
+#pragma once
+
+#include "kernels/kernels.h"
+
+#define EG_INLINE inline __attribute__((always_inline))
+
+namespace eg {
+namespace {
+
+using Unsigned = uint32_t __attribute__((vector_size(sizeof(Int))));
+
+// Adding this leaves a small number, rounded half to even, in the low bits of the float.
+constexpr float kRounder = 12582912.0F;
+
+EG_INLINE Float splat(float x) { return x - Float{}; }
+EG_INLINE Float clamp(Float x, float low, float high) {
+  return min(max(x, splat(low)), splat(high));
+}
+EG_INLINE Float abs(Float x) { return (Float)((Int)x & 0x7fffffff); }
+
+// Saturates rather than overflow. The polynomial is a minimax fit on [-1/2, 1/2], good to 1e-7.
+EG_INLINE Float exp2(Float x) {
+  x = clamp(x, -125.0F, 125.0F);
+  const Float rounded = x + kRounder;
+  const Float f = x - (rounded - kRounder);
+  Float power = f * 0.00132647F + 0.00967151F;
+  power = power * f + 0.0555073F;
+  power = power * f + 0.240222F;
+  power = power * f + 0.693147F;
+  power = power * f + 1.0F;
+  return (Float)((Unsigned)power + ((Unsigned)rounded << 23));
+}
+
+constexpr float kLog2E = 1.44269504F;
+
+EG_INLINE Float exp(Float x) { return exp2(x * kLog2E); }
+EG_INLINE Float sigmoid(Float x) { return 1.0F / (1.0F + exp2(x * -kLog2E)); }
+EG_INLINE Float tanh(Float x) { return 2.0F / (1.0F + exp2(x * (-2 * kLog2E))) - 1.0F; }
+
+// For positive x: split off the power of two that leaves m near 1, then the series of
+// log m = 2 atanh((m - 1) / (m + 1)).
+EG_INLINE Float log(Float x) {
+  const Int exponent = (Int)((Unsigned)x - 0x3f3504f3U) >> 23;
+  const Float m = (Float)((Unsigned)x - ((Unsigned)exponent << 23));
+  const Float s = (m - 1.0F) / (m + 1.0F);
+  const Float q = s * s;
+  const Float series = ((q * (2.0F / 7) + 2.0F / 5) * q + 2.0F / 3) * q + 2.0F;
+  return to_float(exponent) * 0.693147181F + s * series;
+}
+
+EG_INLINE void transpose_quads(Float (&x)[4]) {
+  const Float a = zip_low(x[0], x[2]), b = zip_high(x[0], x[2]);
+  const Float c = zip_low(x[1], x[3]), d = zip_high(x[1], x[3]);
+  x[0] = zip_low(a, c);
+  x[1] = zip_high(a, c);
+  x[2] = zip_low(b, d);
+  x[3] = zip_high(b, d);
+}
+
+// channels[c][lane] = rows[lane][at + c]. Several times faster than a hardware gather.
+EG_INLINE void gather_quad(const float* const* rows, int at, Float (&channels)[4]) {
+  for (int i = 0; i < 4; ++i) channels[i] = load_quads(rows + i, at);
+  transpose_quads(channels);
+}
+
+// The inverse. Lanes are written last to first, so a real row wins over padding that repeats it.
+EG_INLINE void scatter_quad(Float (&channels)[4], float* const* rows, int at) {
+  transpose_quads(channels);
+  for (int lane = kLanes - 1; lane >= 0; --lane) {
+    const Float& x = channels[lane % 4];
+    __builtin_memcpy(rows[lane] + at, (const char*)&x + lane / 4 * 16, 16);
+  }
+}
+
+}  // namespace
+}  // namespace eg

@@ -1,0 +1,58 @@
+// A loaded model. Everything here was checked at load, so the step checks nothing.
+#pragma once
+
+#include "edgeguard.h"
+#include "kernels/kernels.h"
+
+namespace eg {
+
+// Zeroed blocks that live as long as the model.
+class Heap {
+ public:
+  template <typename T>
+  T* take(size_t count) {
+    return static_cast<T*>(take_bytes(count * sizeof(T)));  // NOLINT(bugprone-sizeof-expression)
+  }
+  bool exhausted() const { return exhausted_; }
+  void release();
+
+ private:
+  void* take_bytes(size_t bytes);
+
+  void* last_ = nullptr;
+  bool exhausted_ = false;
+};
+
+// How missing values are filled and idle nodes forgotten.
+struct Intake {
+  const float* medians;  // features, then edge features; NaN where training never saw a value
+  uint32_t hold_ticks, idle_ticks;
+};
+
+// From scores to flags and alarms.
+struct Rule {
+  float threshold;    // on a node's attack score
+  float share;        // of flagged nodes, above which the tick is flagged
+  float alarm_level;  // of accumulated log-odds above the threshold
+  uint32_t warmup_ticks;
+  const uint8_t* critical;  // [class] one such node flags the tick
+};
+
+struct Plan {
+  const Op* ops;
+  uint32_t op_count;
+  uint32_t kept[kDomainCount], columns[kDomainCount];
+  size_t work_words;   // packed inputs of the widest matrix, for one row
+  size_t table_width;  // of all row-major tables, in floats per node
+};
+
+}  // namespace eg
+
+struct eg_model {
+  eg_model_info info;
+  eg::Intake intake;
+  eg::Rule rule;
+  eg::Plan plan;
+  const eg::Kernels* kernels;
+  eg::Heap heap;
+};

@@ -1,0 +1,140 @@
+#include "model/plan.h"
+
+#include "model/weights.h"
+
+namespace eg {
+namespace {
+
+constexpr uint32_t kMaxColumns = 8192;
+constexpr uint32_t kMaxBasisFunctions = 64;
+constexpr size_t kMaxTableWidth = 1 << 16;
+constexpr size_t kSmallestOpBytes = 32;
+
+// Where an operand's columns lie.
+enum Place { kAbsent, kOwnDomain, kEveryNode };
+
+struct Signature {
+  Domain domain;  // kDomainCount: either
+  Place a, b, out;
+  uint32_t options;
+};
+
+constexpr Signature kSignatures[kKindCount] = {
+    /* kLoad */ {kDomainCount, kAbsent, kAbsent, kOwnDomain, kSourceCount},
+    /* kStore */ {kNodes, kOwnDomain, kAbsent, kAbsent, kSinkCount},
+    /* kAffine */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 1},
+    /* kUnary */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, kFunctionCount},
+    /* kBinary */ {kDomainCount, kOwnDomain, kOwnDomain, kOwnDomain, kOperatorCount},
+    /* kSoftmax */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 1},
+    /* kDense */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 2},
+    /* kSpline */ {kDomainCount, kOwnDomain, kOwnDomain, kOwnDomain, 1},
+    /* kGru */ {kNodes, kOwnDomain, kOwnDomain, kOwnDomain, 1},
+    /* kDegree */ {kNodes, kAbsent, kAbsent, kOwnDomain, 1},
+    /* kFromSource */ {kEdges, kEveryNode, kAbsent, kOwnDomain, 1},
+    /* kFromDestination */ {kEdges, kEveryNode, kAbsent, kOwnDomain, 1},
+    /* kSumEdges */ {kEdges, kOwnDomain, kAbsent, kEveryNode, 1},
+    /* kSumNeighbours */ {kNodes, kEveryNode, kAbsent, kOwnDomain, 1},
+};
+
+Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& plan) {
+  const Array<uint16_t> found = cursor.array<uint16_t>();
+  cursor.require((found.count == 0) == (place == kAbsent) && found.count <= kMaxColumns,
+                 "an operation has the wrong operands");
+  const uint32_t limit = place == kEveryNode ? plan.kept[kNodes] : plan.columns[domain];
+  for (const uint16_t column : found) cursor.require(column < limit, "a column does not exist");
+  return {found.data, int(found.count)};
+}
+
+// Reads what follows the operands, and returns whether the operands' widths suit the operation.
+bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
+  const eg_model_info& info = model.info;
+  const int in = op.a.count, out = op.out.count;
+  switch (op.kind) {
+    case kLoad: {
+      const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width};
+      return uint32_t(out) == widths[op.option] &&
+             (op.domain == kEdges) == (op.option == kEdgeFeatures);
+    }
+    case kStore:
+      return uint32_t(in) == (op.option == kOutputs ? info.output_width : info.state_width);
+    case kAffine: op.constants = cursor.array<float>(size_t(4) * out).data; return in == out;
+    case kBinary: return in == out && op.b.count == out;
+    case kDense: return read_matrix(cursor, {out, kDenseBlock, 1, in}, model, op.matrix);
+    case kSpline: {
+      op.constants = cursor.finite(2).data;
+      const Array<uint32_t> functions = cursor.array<uint32_t>(1);
+      return cursor.ok() && functions[0] >= 1 && functions[0] <= kMaxBasisFunctions &&
+             read_matrix(cursor, {out, kDenseBlock, in, int(functions[0])}, model, op.matrix) &&
+             read_basis(cursor, int(functions[0]), model, op) && op.b.count == 1;
+    }
+    case kGru:
+      return read_matrix(cursor, {kGruBlock * out, kGruBlock, 1, in}, model, op.matrix) &&
+             read_matrix(cursor, {kGruBlock * out, kGruBlock, 1, out}, model, op.recurrent) &&
+             op.b.count == out && op.matrix.int8 == op.recurrent.int8;
+    case kDegree: return out == 1;
+    default: return in == out;
+  }
+}
+
+void reserve_memory(Op& op, int lanes, Plan& plan) {
+  const size_t words = size_t(op.matrix.words) + op.recurrent.words;
+  if (words > plan.work_words) plan.work_words = words;
+  if (op.kind != kFromSource && op.kind != kSumNeighbours) return;
+  const int multiple = op.kind == kFromSource ? 4 : lanes;
+  op.table_width = (op.a.count + multiple - 1) / multiple * multiple;
+  // Sums of up to four vectors read whole vectors, so the row is padded to match.
+  if (op.kind == kSumNeighbours && op.table_width / lanes % 4 == 3) op.table_width += lanes;
+  op.table_offset = int(plan.table_width);
+  plan.table_width += op.table_width;
+}
+
+void read_op(Cursor& cursor, eg_model& model, Op& op) {
+  const Array<uint32_t> head = cursor.array<uint32_t>(4);
+  if (!cursor.ok()) return;
+  if (!cursor.require(head[0] < kKindCount, "it uses an operation that this release lacks")) return;
+  const Signature& signature = kSignatures[head[0]];
+  const bool fits = signature.domain == kDomainCount ? head[1] < kDomainCount
+                                                     : head[1] == signature.domain;
+  if (!cursor.require(fits && head[3] < signature.options, "an operation is malformed")) return;
+
+  op.kind = Kind(head[0]);
+  op.domain = Domain(head[1]);
+  op.starts_stage = head[2] != 0;
+  op.option = head[3];
+  op.a = read_columns(cursor, signature.a, op.domain, model.plan);
+  op.b = read_columns(cursor, signature.b, op.domain, model.plan);
+  op.out = read_columns(cursor, signature.out, op.domain, model.plan);
+  if (!cursor.ok()) return;
+  if (!cursor.require(read_parameters(cursor, model, op), "an operation's shapes disagree")) return;
+  reserve_memory(op, model.kernels->lanes, model.plan);
+  cursor.require(model.plan.table_width <= kMaxTableWidth, "it needs too much memory");
+}
+
+}  // namespace
+
+void read_plan(Cursor& cursor, eg_model& model) {
+  Plan& plan = model.plan;
+  const Array<uint32_t> head = cursor.array<uint32_t>(1 + 2 * kDomainCount);
+  if (!cursor.ok()) return;
+  plan.op_count = head[0];
+  for (size_t domain = 0; domain < kDomainCount; ++domain) {
+    plan.kept[domain] = head[1 + 2 * domain];
+    plan.columns[domain] = head[2 + 2 * domain];
+    cursor.require(plan.kept[domain] <= plan.columns[domain] && plan.columns[domain] <= kMaxColumns,
+                   "it needs too much memory");
+  }
+  if (!cursor.require(plan.op_count <= cursor.bytes_left() / kSmallestOpBytes,
+                      "operations are missing")) {
+    return;
+  }
+  Op* ops = model.heap.take<Op>(plan.op_count);
+  if (!cursor.require(ops, "out of memory")) return;
+  for (uint32_t i = 0; i < plan.op_count && cursor.ok(); ++i) {
+    read_op(cursor, model, ops[i]);
+    cursor.require(ops[i].starts_stage || (i > 0 && ops[i].domain == ops[i - 1].domain),
+                   "a stage mixes nodes and edges");
+  }
+  plan.ops = ops;
+}
+
+}  // namespace eg

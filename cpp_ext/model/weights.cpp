@@ -1,0 +1,114 @@
+#include "model/weights.h"
+
+#include <math.h>
+
+namespace eg {
+namespace {
+
+// More would let a 32-bit sum of 8-bit products overflow.
+constexpr size_t kMaxInputs = 1 << 15;
+
+int round_up(int count, int multiple) { return (count + multiple - 1) / multiple * multiple; }
+
+float widen(uint16_t half, Cursor& cursor) {
+  const int exponent = half >> 10 & 31, fraction = half & 1023;
+  cursor.require(exponent != 31, "a weight is not finite");
+  const float size = exponent ? ldexpf(float(fraction + 1024), exponent - 25)
+                              : ldexpf(float(fraction), -24);
+  return half >> 15 ? -size : size;
+}
+
+// Puts an 8-bit value in its place among the `per_word` that share a word.
+void insert(Word& word, int place, int per_word, int value) {
+  const int bits = 32 / per_word;
+  word.bits |= int32_t((uint32_t(value) & (~0U >> (32 - bits))) << (place * bits));
+}
+
+// An array of INT8 or FP16 values.
+struct Values {
+  Array<int8_t> levels;
+  Array<uint16_t> halves;
+};
+
+Values read_values(Cursor& cursor, bool int8, size_t count) {
+  if (int8) return {cursor.array<int8_t>(count), {}};
+  return {{}, cursor.array<uint16_t>(count)};
+}
+
+}  // namespace
+
+bool read_matrix(Cursor& cursor, MatrixShape shape, eg_model& model, Matrix& matrix) {
+  const size_t inputs = size_t(shape.groups) * shape.group;
+  const Array<float> input_step = cursor.finite(1);
+  if (!cursor.require(inputs <= kMaxInputs, "a matrix is too wide")) return false;
+  matrix.int8 = input_step[0] > 0;
+  const Values values = read_values(cursor, matrix.int8, shape.outputs * inputs);
+  const Array<float> steps = cursor.finite(matrix.int8 ? shape.outputs : 0);
+  const Array<float> biases = cursor.finite(shape.outputs);
+  if (!cursor.ok()) return false;
+
+  const int per_word = matrix.int8 ? model.kernels->channels_per_word : 1;
+  const int group_words = round_up(shape.group, per_word) / per_word;
+  const size_t padded = round_up(shape.outputs, shape.block);
+  matrix.words = shape.groups * group_words;
+  matrix.input_gain = matrix.int8 ? 1 / input_step[0] : 0;
+  Word* weights = model.heap.take<Word>(padded * matrix.words);
+  Word* start = model.heap.take<Word>(padded);
+  float* scale = model.heap.take<float>(padded);
+  float* bias = model.heap.take<float>(padded);
+  if (!cursor.require(!model.heap.exhausted(), "out of memory")) return false;
+
+  size_t next = 0;
+  for (int output = 0; output < shape.outputs; ++output) {
+    const int in_block = output % shape.block;
+    Word* row = weights + size_t(output - in_block) * matrix.words + in_block;
+    for (int group = 0; group < shape.groups; ++group) {
+      for (int i = 0; i < shape.group; ++i, ++next) {
+        Word& word = row[size_t(group * group_words + i / per_word) * shape.block];
+        if (matrix.int8) {
+          cursor.require(values.levels[next] != -128, "a weight is -128");
+          insert(word, i % per_word, per_word, values.levels[next]);
+          start[output].bits -= model.kernels->input_offset * values.levels[next];
+        } else {
+          word.real = widen(values.halves[next], cursor);
+        }
+      }
+    }
+    if (matrix.int8) {
+      scale[output] = steps[output] * input_step[0];
+      bias[output] = biases[output];
+    } else {
+      start[output].real = biases[output];
+    }
+  }
+  matrix.weights = weights;
+  matrix.start = start;
+  matrix.scale = scale;
+  matrix.bias = bias;
+  return cursor.ok();
+}
+
+bool read_basis(Cursor& cursor, int functions, eg_model& model, Op& op) {
+  constexpr size_t kRows = size_t(2) * kSplineLevels;
+  const Values values = read_values(cursor, op.matrix.int8, kRows * functions);
+  const int per_word = op.matrix.int8 ? model.kernels->channels_per_word : 1;
+  op.basis_words = round_up(functions, per_word) / per_word;
+  op.basis_stride = round_up(op.basis_words, 4);
+  Word* basis = model.heap.take<Word>(kRows * op.basis_stride);
+  if (!cursor.require(basis, "out of memory")) return false;
+
+  for (size_t row = 0, next = 0; row < kRows; ++row) {
+    for (int i = 0; i < functions; ++i, ++next) {
+      Word& word = basis[row * op.basis_stride + i / per_word];
+      if (op.matrix.int8) {
+        insert(word, i % per_word, per_word, values.levels[next] + model.kernels->input_offset);
+      } else {
+        word.real = widen(values.halves[next], cursor);
+      }
+    }
+  }
+  op.basis = basis;
+  return cursor.ok();
+}
+
+}  // namespace eg

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string.h>
+
+#include "model/error.h"
+
+namespace eg {
+
+// Cuts arrays out of the caller's memory. Given none, it only measures, so that one function
+// states both how much memory a thing needs and where its parts lie.
+class Carver {
+ public:
+  static constexpr size_t kAlignment = 64;
+
+  explicit Carver(void* memory = nullptr)
+      : base_(memory ? static_cast<char*>(memory) + (-uintptr_t(memory) % kAlignment) : nullptr) {}
+
+  template <typename T>
+  T* take(size_t count) {
+    T* array = base_ ? reinterpret_cast<T*>(base_ + used_) : nullptr;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
+    used_ += (count * sizeof(T) + kAlignment - 1) / kAlignment * kAlignment;
+    return array;
+  }
+
+  size_t bytes() const { return used_ + kAlignment; }
+
+ private:
+  char* base_;
+  size_t used_ = 0;
+};
+
+inline bool within_limits(const eg_stream_config* config) {
+  return config && config->max_nodes >= 1 && config->max_nodes <= EG_MAX_NODES &&
+         config->max_edges <= EG_MAX_EDGES && config->period_s >= 0 &&
+         __builtin_isfinite(config->period_s);
+}
+
+// Checks the caller's memory against `needed`, which is 0 for a bad configuration, and zeroes it.
+inline eg_status claim(void* memory, size_t bytes, size_t needed, eg_error* error) {
+  if (needed == 0) {
+    return fail(error, EG_BAD_ARGUMENT,
+                "max_nodes must be 1 to %d, max_edges at most %d, and the period positive",
+                EG_MAX_NODES, EG_MAX_EDGES);
+  }
+  if (!memory || bytes < needed) {
+    return fail(error, EG_OUT_OF_MEMORY, "this capacity needs %zu bytes of memory", needed);
+  }
+  memset(memory, 0, needed);
+  return EG_OK;
+}
+
+}  // namespace eg

@@ -1,0 +1,150 @@
+// Lays the pending tick out for the kernels, and runs the plan stage by stage.
+#include "stream/stream.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace eg {
+namespace {
+
+// Denormals cost x86 a hundred cycles each, and a state that decays makes them.
+class FlushDenormals {
+#if defined(__x86_64__)
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+// A counting sort by falling degree. Returns the number of rows, with padding.
+int sort_nodes(const eg_stream& stream, int lanes) {
+  const Pending& pending = stream.pending;
+  const Executor& executor = stream.executor;
+  const int count = int(pending.tick.node_count), most = int(pending.max_degree);
+  int32_t* bucket = executor.bucket;
+  memset(bucket, 0, (most + 1) * sizeof *bucket);
+  for (int node = 0; node < count; ++node) ++bucket[pending.degrees[node]];
+  for (int degree = most, row = 0; degree >= 0; --degree) {
+    const int size = bucket[degree];
+    bucket[degree] = row;
+    row += size;
+  }
+  for (int node = 0; node < count; ++node) {
+    const int row = bucket[pending.degrees[node]]++;
+    executor.order[row] = node;
+    executor.degree[row] = pending.degrees[node];
+    executor.slot[row] = pending.slots[node];
+  }
+  int rows = count;
+  for (; rows & (lanes - 1); ++rows) {
+    executor.order[rows] = executor.order[count - 1];
+    executor.degree[rows] = 0;
+    executor.slot[rows] = stream.table.end();
+  }
+  return rows;
+}
+
+// Returns the number of edge rows. Every vector of nodes gets one at least, so its sums are written.
+int place_edges(const eg_stream& stream, int lanes, int node_rows) {
+  const Pending& pending = stream.pending;
+  const Executor& executor = stream.executor;
+  const int count = int(pending.tick.node_count);
+  int32_t* __restrict lane_start = executor.lane_start;
+  int vectors = 0;
+  for (int row = 0, block = 0; row < node_rows; row += lanes, ++block) {
+    executor.first_edge[block] = vectors * lanes;
+    for (int lane = 0; lane < lanes && row + lane < count; ++lane) {
+      lane_start[executor.order[row + lane]] = vectors * lanes + lane;
+    }
+    for (int rank = 0; rank == 0 || rank < executor.degree[row]; ++rank, ++vectors) {
+      executor.owner[vectors] = row;
+      executor.rank[vectors] = rank;
+    }
+  }
+
+  // Padding reads edge 0 and node 0, and is masked out of every sum.
+  int32_t* __restrict edges = executor.edge;
+  int32_t* __restrict sources = executor.source;
+  memset(edges, 0, size_t(vectors) * lanes * sizeof *edges);
+  memset(sources, 0, size_t(vectors) * lanes * sizeof *sources);
+  for (int edge = 0, end = int(pending.tick.edge_count); edge < end; ++edge) {
+    const int row = lane_start[pending.destinations[edge]] + pending.ranks[edge] * lanes;
+    edges[row] = edge;
+    sources[row] = pending.sources[edge];
+  }
+  return vectors * lanes;
+}
+
+}  // namespace
+
+void carve_executor(Carver& carver, eg_stream& stream) {
+  const Plan& plan = stream.model->plan;
+  Executor& executor = stream.executor;
+  Frame& frame = executor.frame;
+  const size_t lanes = stream.model->kernels->lanes;
+  const size_t nodes = (size_t(stream.config.max_nodes) + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
+  // In degree order a vector's padding is at most what the vector before it has more, which adds
+  // up to `lanes` times the largest degree. Nodes without edges add a row each.
+  const size_t max_degree = stream.config.max_edges < nodes ? stream.config.max_edges : nodes;
+  const size_t edges = stream.config.max_edges + lanes * max_degree + nodes;
+
+  const size_t rows[kDomainCount] = {nodes, edges};
+  for (size_t domain = 0; domain < kDomainCount; ++domain) {
+    float** columns = carver.take<float*>(plan.columns[domain]);
+    for (uint32_t c = 0; c < plan.columns[domain]; ++c) {
+      // An odd number of cache lines, so that neighbouring columns fall in different sets.
+      const size_t whole = ((rows[domain] + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
+      float* column = carver.take<float>(c < plan.kept[domain] ? whole : kTileRows[domain]);
+      if (columns) columns[c] = column;
+    }
+    frame.spaces[domain] = {columns, int(plan.kept[domain]), 0};
+  }
+  frame.table_rows = nodes;
+  frame.tables = carver.take<float>(nodes * plan.table_width);
+  frame.work = carver.take<Word>(plan.work_words * kTileRows[kEdges]);
+  frame.work_columns = carver.take<const Word*>(plan.work_words);
+
+  executor.order = carver.take<int32_t>(nodes);
+  executor.degree = carver.take<int32_t>(nodes);
+  executor.slot = carver.take<int32_t>(nodes);
+  executor.lane_start = carver.take<int32_t>(nodes);
+  executor.first_edge = carver.take<int32_t>(nodes / lanes);
+  executor.bucket = carver.take<int32_t>(nodes + 1);
+  executor.edge = carver.take<int32_t>(edges);
+  executor.source = carver.take<int32_t>(edges);
+  executor.owner = carver.take<int32_t>(edges / lanes);
+  executor.rank = carver.take<int32_t>(edges / lanes);
+  frame.graph = {executor.order,  executor.degree, executor.first_edge,
+                 executor.source, executor.owner,  executor.rank};
+}
+
+void execute(eg_stream& stream) {
+  const Pending& pending = stream.pending;
+  if (pending.tick.node_count == 0) return;
+  const Kernels& kernels = *stream.model->kernels;
+  Executor& executor = stream.executor;
+  Frame& frame = executor.frame;
+
+  frame.spaces[kNodes].rows = sort_nodes(stream, kernels.lanes);
+  frame.spaces[kEdges].rows = place_edges(stream, kernels.lanes, frame.spaces[kNodes].rows);
+  frame.sources[kFeatures] = {pending.features, executor.order};
+  frame.sources[kEdgeFeatures] = {
+      pending.tick.edge_count ? pending.edge_features : pending.filled_edge_features, executor.edge};
+  frame.sources[kState] = {stream.table.state(0), executor.slot};
+  frame.sinks[kOutputs] = {result_arrays(stream, pending.tick.node_count).outputs, executor.order};
+  frame.sinks[kNextState] = {stream.state, executor.order};
+
+  [[maybe_unused]] const FlushDenormals flush;
+  const Op* end = stream.model->plan.ops + stream.model->plan.op_count;
+  for (const Op *first = stream.model->plan.ops, *last = first; first != end; first = last) {
+    do ++last;
+    while (last != end && !last->starts_stage);
+    kernels.run_stage(first, last, frame);
+  }
+}
+
+}  // namespace eg

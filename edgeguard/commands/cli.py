@@ -1,0 +1,111 @@
+"""The workstation's command line: the device's, and more. It imports nothing heavy."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from edgeguard.commands import function
+from edgeguard.commands.detect import fastest_table_reader
+from edgeguard_runtime.commands import arguments, parser
+from edgeguard_runtime.commands.text import table
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return parser.main(argv, _extend)
+
+
+def _extend(commands: Any) -> None:
+    commands.choices["detect"].set_defaults(read_table=fastest_table_reader)
+    demo = commands.add_parser("demo", help="run the pretrained detectors on simulated input")
+    demo.set_defaults(run=lambda _: function("demo")())
+    _add_simulate(commands.add_parser("simulate", help="write labelled, simulated data"))
+    _add_train(commands.add_parser("train", help="train, compress, export and evaluate a model"))
+    _add_evaluate(commands.add_parser("evaluate", help="measure an exported model's quality"))
+
+
+def _given(args: Any) -> dict[str, Any]:
+    """Options that were left out keep the function's own default."""
+    return {
+        k: v for k, v in vars(args).items() if v is not None and k not in ("run", "command", "json")
+    }
+
+
+def _add_simulate(command: Any) -> None:
+    add = command.add_argument
+    add("kind", metavar="KIND", help="wireless")
+    add("-o", "--out", required=True, metavar="PATH", help="a new folder")
+    add("--seed", type=int, metavar="N")
+    add("--base", metavar="DATA", help="inject attackers into these real sites instead")
+    add("--sites", type=arguments.count, metavar="N", help="how many (default: 8; 1 for each base)")
+    add("--nodes", type=arguments.count, metavar="N", help="at any one time (default: 200)")
+    add("--ticks", type=arguments.count, metavar="N", help="sweeps of 300 s (default: 288, a day)")
+    add("--attackers", type=float, metavar="SHARE", help="of the nodes (default: 0.01 to 0.1)")
+    add("--mutation", type=float, metavar="RATE", help="of attack modes (default: 0.1 to 0.5)")
+    add("--topology-change", type=float, metavar="RATE", help="of links (default: 0.05 to 0.3)")
+    add("--snr-db", type=float, metavar="DB", help="of the median link (default: 5 to 20)")
+    command.set_defaults(run=lambda args: function("simulate")(**_given(args)))
+
+
+def _add_train(command: Any) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="dstf-gkan")
+    add("data", metavar="DATA", nargs="+", help="site folders, or folders of them")
+    add(
+        "-o", "--out", required=True, metavar="RUN", help="the run folder; the same command resumes"
+    )
+    add("--test", metavar="DATA", nargs="+", help="test on these, not on the last 20%% of each")
+    add("--size", choices=("edge", "paper"))
+    add("--quick", action="store_true", help="a rough model in under a minute")
+    add("--seed", type=int, metavar="N")
+    add("--fold", type=int, metavar="N", help="which fifth of unlabelled nodes is tested: 0 to 4")
+    add("--set", dest="options", action="append", metavar="NAME=VALUE", help="a model's option")
+    arguments.add_tick(command)
+    command.set_defaults(run=_train)
+
+
+def _add_evaluate(command: Any) -> None:
+    arguments.add_model(command)
+    command.add_argument("data", metavar="DATA", nargs="+")
+    arguments.add_tick(command)
+    arguments.add_json(command)
+    command.set_defaults(run=_evaluate)
+
+
+def _train(args: Any) -> None:
+    options = dict(option.partition("=")[::2] for option in args.options or ())
+    try:
+        metrics = function("train")(**{**_given(args), "options": options})
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command resumes from the last epoch.", file=sys.stderr)
+        raise
+    _print_quality(
+        {"model": metrics["model"], "teacher": metrics["teacher"], **metrics["baselines"]}
+    )
+    print(f"\nWrote model.egm, model.onnx, metrics.json and report.html to {args.out}")
+
+
+def _evaluate(args: Any) -> None:
+    metrics = function("evaluate")(**_given(args))
+    if args.json:
+        print(json.dumps(metrics, indent=2))
+        return
+    print(f"Data: {metrics['data']}\n")
+    _print_quality({"model": metrics})
+    columns = ("support", "flagged", "precision", "recall", "f1")
+    print(f"\n{_table('class', columns, metrics['per_class'])}")
+    print(f"\n{table([(k.replace('_', ' '), _shown(v)) for k, v in metrics['alarms'].items()])}")
+
+
+def _print_quality(rows: dict[str, Any]) -> None:
+    columns = ("f1", "recall", "false_positive_rate", "auc", "macro_f1", "location_rmse_m")
+    print(_table("", columns, rows))
+
+
+def _table(corner: str, columns: Sequence[str], rows: dict[str, Any]) -> str:
+    body = [(name, *(_shown(row.get(column)) for column in columns)) for name, row in rows.items()]
+    return table([(corner, *columns), *body])
+
+
+def _shown(value: Any) -> str:
+    return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

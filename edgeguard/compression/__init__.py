@@ -1,0 +1,1 @@
+"""Prune, distil, quantise. Nothing here knows one model from another."""

@@ -1,0 +1,6 @@
+"""The detectors: a folder each, and a line here."""
+
+from edgeguard.models.dstf_gkan.recipe import DstfGkanRecipe
+from edgeguard.training.recipe import Recipe
+
+RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (DstfGkanRecipe,)}

@@ -1,0 +1,1 @@
+"""What `train` does, from a split to a run folder."""

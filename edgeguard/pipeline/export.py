@@ -1,0 +1,104 @@
+"""Writes model.egm and model.onnx, but only if both agree with PyTorch."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from edgeguard.evaluation.metrics import attack_scores
+from edgeguard.training.batches import predict
+from edgeguard.training.dataset import prepare
+from edgeguard_export.targets.egm import Contents, write_egm
+from edgeguard_export.targets.onnx import write_onnx
+from edgeguard_runtime.backends import BACKENDS
+from edgeguard_runtime.detector.detector import MAX_SCORE_ERROR, MEAN_SCORE_ERROR, Detector
+from edgeguard_runtime.errors import BackendError, ExportError
+from edgeguard_runtime.modelfile.self_test import SelfTest
+from edgeguard_runtime.sources.recording import Recording, Tick, record
+
+_CHECKED_TICKS = 64
+_SELF_TEST_TICKS, _SELF_TEST_BYTES = 3, 48_000
+
+
+def export(
+    network: nn.Module, contents: Contents, sample: Recording, folder: Path
+) -> dict[str, float]:
+    """`sample` supplies the check and the self-test. Returns each back end's mean score error."""
+    sample = sample.span(0, min(sample.tick_count, _CHECKED_TICKS))
+    expected = predict(network, prepare([sample], contents.interface))
+    small = _neighbourhood(sample, attack_scores(expected["probabilities"]))
+    scores = attack_scores(predict(network, prepare([small], contents.interface))["probabilities"])
+    ticks = [small.tick(index) for index in range(small.tick_count)]
+    self_test = SelfTest(ticks, np.split(scores, small.node_offsets[1:-1]))
+    notes = {"typical_nodes": int(np.median(np.diff(sample.node_offsets))), **contents.notes}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        model = Path(scratch) / "model.egm"
+        model.write_bytes(write_egm(replace(contents, self_test=self_test, notes=notes)))
+        model.with_suffix(".onnx").write_bytes(write_onnx(contents.plan))
+        errors = {backend: _check(model, backend, sample, expected) for backend in BACKENDS}
+        for file in (model.with_suffix(".onnx"), model):
+            file.replace(folder / file.name)
+    return errors
+
+
+def _check(model: Path, backend: str, sample: Recording, expected: dict[str, np.ndarray]) -> float:
+    capacity = max(len(np.unique(sample.nodes)), 256), int(np.diff(sample.edge_offsets).max())
+    try:
+        detector = Detector(model, backend, *capacity, period=sample.period)
+    except BackendError as error:
+        raise ExportError(f"The export is wrong, so it was not kept. {error}") from None
+    results = [detector.predict(**sample.tick(index)) for index in range(sample.tick_count)]
+    means = []
+    for name in detector.model.outputs:
+        got = np.concatenate([result.output(name) for result in results])
+        errors = np.abs(got - expected[name]) / np.maximum(expected[name].std(0), 1)
+        if not (
+            errors.mean() <= MEAN_SCORE_ERROR and np.quantile(errors, 0.999) <= MAX_SCORE_ERROR
+        ):
+            raise ExportError(
+                f"The export is wrong, so it was not kept: on the {backend} back end, {name} differ "
+                f"from PyTorch's by {errors.mean():.2g} on average and {errors.max():.2g} at most."
+            )
+        means.append(float(errors.mean()))
+    return means[0]
+
+
+def _neighbourhood(sample: Recording, scores: np.ndarray) -> Recording:
+    """The last few ticks, cut down to as many nodes around the most suspect as fit the budget."""
+    last = sample.span(max(0, sample.tick_count - _SELF_TEST_TICKS), sample.tick_count)
+    order = {last.nodes[scores[-len(last.nodes) :].argmax()]: None}
+    while True:
+        reached = last.edges[np.isin(last.edges[:, 1], list(order)), 0]
+        if order.keys() >= set(reached):
+            break
+        order.update(dict.fromkeys(reached))
+        if len(order) > _SELF_TEST_BYTES // 4:
+            break
+    ids = np.array(list({**order, **dict.fromkeys(last.nodes)}))[: _SELF_TEST_BYTES // 4]
+
+    while True:
+        ticks = [_induced(last.tick(index), ids) for index in range(last.tick_count)]
+        ticks = [tick for tick in ticks if len(tick["nodes"])]
+        size = len(SelfTest(ticks, [tick["nodes"] for tick in ticks]).pack())
+        if size <= _SELF_TEST_BYTES or len(ids) == 1:
+            break
+        ids = ids[: len(ids) * 19 // 20]
+    small = record(ticks, last.feature_names, last.edge_feature_names)
+    assert last.truth is not None
+    return small._replace(truth=last.truth._replace(labels=0 * small.nodes, locations=None))
+
+
+def _induced(tick: Tick, ids: np.ndarray) -> Tick:
+    """The part of a tick among `ids`, renumbered from 0."""
+    known = np.sort(ids)
+    rows, edges = np.isin(tick["nodes"], ids), np.isin(tick["edges"], ids).all(1)
+    return {
+        "features": tick["features"][rows],
+        "nodes": np.searchsorted(known, tick["nodes"][rows]),
+        "edges": np.searchsorted(known, tick["edges"][edges]),
+        "edge_features": tick["edge_features"][edges],
+    }

@@ -1,0 +1,101 @@
+"""Trains the teacher, and compresses it as far as the loss budget allows."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import nn
+
+from edgeguard.compression.distil import distillation
+from edgeguard.compression.prune import prune
+from edgeguard.compression.quantise import quantise
+from edgeguard.evaluation.metrics import Prediction, attack_scores, choose_threshold, flag, measure
+from edgeguard.evaluation.runtime import locations_in
+from edgeguard.pipeline.settings import Settings
+from edgeguard.training.batches import device_of, predict, sample_batch
+from edgeguard.training.dataset import Dataset
+from edgeguard.training.loop import Trainer
+from edgeguard.training.observe import fit_scalers
+from edgeguard.training.recipe import History
+from edgeguard_export.plan.trace import trace
+
+_log = logging.getLogger("edgeguard")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A network at one point on the way, judged on the validation data."""
+
+    name: str
+    widths: dict[str, int]
+    precision: str
+    weights: int
+    threshold: float
+    f1: float | None
+    location_rmse_m: float | None
+    history: History = field(default_factory=list)
+
+
+class Stages:
+    def __init__(self, trainer: Trainer, validation: Dataset, settings: Settings) -> None:
+        self._trainer, self._validation, self._settings = trainer, validation, settings
+        self.done: list[Stage] = []
+
+    def train_teacher(self) -> nn.Module:
+        recipe = self._trainer.recipe
+        torch.manual_seed(self._settings.seed)
+        teacher = recipe.build(recipe.paper).to("cuda" if torch.cuda.is_available() else "cpu")
+        fit_scalers(teacher, sample_batch(self._trainer.train, device_of(teacher)))
+        history = self._trainer.fit("teacher", teacher, self._settings.teacher)
+        self._judge("teacher", teacher, dict(recipe.paper), history)
+        return teacher
+
+    def compress(self, teacher: nn.Module) -> nn.Module:
+        """Tries ever wider students, and last the teacher's own widths."""
+        recipe, settings = self._trainer.recipe, self._settings
+        guidance = distillation(teacher, self._trainer.train)
+        factors = settings.widenings if settings.size == "edge" else ()
+        ladder = [{k: min(v * f, recipe.paper[k]) for k, v in recipe.edge.items()} for f in factors]
+        for attempt, widths in enumerate([*ladder, dict(recipe.paper)]):
+            suffix = f"-{attempt + 1}" if attempt else ""
+            student = prune(teacher, recipe.build(widths).to(device_of(teacher)), widths)
+            if attempt < len(ladder):
+                self._judge(f"pruned{suffix}", student, widths)
+                name = f"distilled{suffix}"
+                history = self._trainer.fit(name, student, settings.student, guidance)
+                self._judge(name, student, widths, history)
+            if recipe.int8:
+                name = f"int8{suffix}"
+                quantise(student, sample_batch(self._trainer.train, device_of(student)))
+                history = self._trainer.fit(name, student, settings.quantised, guidance)
+                self._judge(name, student, widths, history)
+
+            loss = (self.done[0].f1 or 0) - (self.done[-1].f1 or 0)
+            if loss <= settings.loss_budget:
+                break
+            _log.warning(
+                "Compression cost %.3f of validation F1, over the budget of %g%s",
+                loss,
+                settings.loss_budget,
+                ". Trying a wider network." if attempt < len(ladder) else ", even at full width.",
+            )
+        return student
+
+    def _judge(
+        self, name: str, network: nn.Module, widths: dict[str, int], history: Any = ()
+    ) -> None:
+        data = self._validation
+        outputs = predict(network, data)
+        threshold = choose_threshold(attack_scores(outputs["probabilities"]), data.truth.labels > 0)
+        metrics = measure(data.truth, prediction_of(outputs, threshold))
+        plan = trace(network, data.features.shape[1], data.edge_features.shape[1])
+        quality = metrics["f1"], metrics.get("location_rmse_m")
+        stage = Stage(
+            name, widths, plan.precision, plan.weight_count, threshold, *quality, [*history]
+        )
+        self.done.append(stage)
+
+
+def prediction_of(outputs: dict[str, Any], threshold: float) -> Prediction:
+    return flag(outputs["probabilities"], threshold)._replace(locations=locations_in(outputs))

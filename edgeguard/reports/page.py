@@ -1,0 +1,45 @@
+"""Fills the report's template. Jinja escapes everything, so users' labels stay text."""
+
+import base64
+from pathlib import Path
+
+import jinja2
+import matplotlib as mpl
+
+from edgeguard.evaluation.metrics import Metrics, Prediction
+from edgeguard.reports import figures
+from edgeguard_runtime.sources.recording import Recording, Truth
+
+_TITLES = {
+    "model": "Exported model",
+    "teacher": "Teacher",
+    "lightgbm": "LightGBM",
+    "single_feature": "Best single feature",
+    "weighted_centroid": "Weighted centroid",
+}
+
+
+def render_report(
+    metrics: Metrics, recordings: list[Recording], truth: Truth, predictions: dict[str, Prediction]
+) -> str:
+    with mpl.rc_context(figures.STYLE):
+        titled = {_TITLES[name]: prediction for name, prediction in predictions.items()}
+        plots = {
+            "curves": figures.detection_curves(truth, titled),
+            "learning": figures.learning_curves(metrics["stages"]),
+            "maps": figures.attacker_maps(recordings, predictions["model"]),
+        }
+    detectors = {"model": metrics["model"], "teacher": metrics["teacher"], **metrics["baselines"]}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    environment.filters["shown"] = _shown
+    return environment.get_template("report.html.j2").render(
+        **metrics,
+        detectors={_TITLES[name]: figures for name, figures in detectors.items()},
+        plots={name: svg and base64.b64encode(svg).decode() for name, svg in plots.items()},
+    )
+
+
+def _shown(value: object, form: str = ".3f") -> str:
+    return format(value, form) if isinstance(value, int | float) else "\N{EN DASH}"

@@ -1,0 +1,1 @@
+"""Labelled data from physical models. They need only numpy."""

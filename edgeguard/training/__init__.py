@@ -1,0 +1,1 @@
+"""Splits, batches and the loop. Nothing here knows one model from another."""

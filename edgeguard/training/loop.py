@@ -1,0 +1,145 @@
+"""The training loop. An epoch depends only on the checkpoint before it and the seed, so a run that
+is interrupted and resumed ends with the same weights as one that is not."""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich import progress
+from rich.console import Console
+from torch import Tensor, nn
+
+from edgeguard.training.batches import Batch, Outputs, device_of, ordered_batches, random_batches
+from edgeguard.training.checkpoint import Checkpoint, snapshot
+from edgeguard.training.dataset import Dataset
+from edgeguard.training.recipe import History, Recipe
+from edgeguard_runtime.errors import InputError
+
+ACCUMULATED_BATCHES = 4
+_WARM_UP_STEPS = 15
+_DECAYING_SHARE = 0.5  # of the steps, over which the learning rate falls to zero
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    steps: int  # in each epoch, whatever the size of the data
+    rate: float = 1.0  # times the recipe's learning rates
+
+
+@dataclass(frozen=True)
+class Trainer:
+    recipe: Recipe
+    train: Dataset
+    validation: Dataset
+    folder: Path  # of checkpoints
+    seed: int
+
+    def fit(
+        self,
+        stage: str,
+        network: nn.Module,
+        schedule: Schedule,
+        guidance: Callable[[Outputs, Batch], Tensor] | None = None,
+    ) -> History:
+        """Leaves the network at its best epoch. Without `guidance`, an extra loss, it is a teacher."""
+        path = self.folder / f"{stage}.safetensors"
+        saved = Checkpoint.load(path)
+        device = device_of(network)
+        optimiser = self.recipe.optimiser(network)
+        rates = [group["lr"] * schedule.rate for group in optimiser.param_groups]
+        scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
+        if saved.latest:
+            network.load_state_dict(saved.latest)
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": saved.optimiser})
+            scaler.load_state_dict(saved.scaler)
+
+        history = saved.history
+        with _progress_bar() as bar:
+            total, done = schedule.epochs * schedule.steps, len(history) * schedule.steps
+            task = bar.add_task(stage, total=total, completed=done, loss="")
+            for epoch in range(len(history), schedule.epochs):
+                rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), epoch])
+                torch.manual_seed(rng.integers(1 << 62))
+                batches = (
+                    self.recipe.augment(b, rng) for b in random_batches(self.train, rng, device)
+                )
+                factor = math.prod(record["rate"] for record in history)
+                losses = []
+                network.train()
+                for step in range(epoch * schedule.steps, (epoch + 1) * schedule.steps):
+                    shape = min(
+                        1, (step + 1) / _WARM_UP_STEPS, (1 - step / total) / _DECAYING_SHARE
+                    )
+                    for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                        group["lr"] = rate * factor * shape
+                    losses.append(self._step(network, batches, optimiser, scaler, guidance))
+                    bar.advance(task)
+
+                record = {"train": float(np.mean(losses)), **self._validate(network)}
+                if not math.isfinite(record["validation"]):
+                    raise InputError("Training diverged. Check the data for absurd readings.")
+                if all(record["validation"] < earlier["validation"] for earlier in history):
+                    saved.best = snapshot(network)
+                history.append(record)
+                record["rate"] = 1.0 if guidance else self.recipe.after_epoch(network, history)
+                state = snapshot(network), optimiser.state_dict()["state"], scaler.state_dict()
+                Checkpoint(
+                    history, saved.best, *(state if epoch + 1 < schedule.epochs else ())
+                ).save(path)
+                bar.update(task, loss=f"validation loss {record['validation']:.4f}")
+        network.load_state_dict(saved.best)
+        network.eval()
+        return history
+
+    def _step(
+        self,
+        network: nn.Module,
+        batches: Iterator[Batch],
+        optimiser: torch.optim.Optimizer,
+        scaler: torch.amp.GradScaler,
+        guidance: Callable[[Outputs, Batch], Tensor] | None,
+    ) -> float:
+        optimiser.zero_grad()
+        total = 0.0
+        for number in range(ACCUMULATED_BATCHES):
+            batch = next(batches)
+            with torch.autocast(batch.features.device.type, enabled=scaler.is_enabled()):
+                outputs = batch.through(network)
+            loss = torch.stack([*self.recipe.losses(outputs, batch).values()]).sum()
+            total += loss.item() / ACCUMULATED_BATCHES
+            loss = (loss + guidance(outputs, batch) if guidance else loss) / ACCUMULATED_BATCHES
+            if number == 0:
+                loss = loss + self.recipe.penalty(network, prunable=guidance is None)
+            scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        scaler.step(optimiser)
+        scaler.update()
+        return total
+
+    @torch.no_grad()
+    def _validate(self, network: nn.Module) -> dict[str, float]:
+        network.eval()
+        terms: dict[str, float] = defaultdict(float)
+        for batch in ordered_batches(self.validation, device_of(network)):
+            for name, value in self.recipe.losses(batch.through(network), batch).items():
+                terms[name] += value.item() * len(batch.rows) / self.validation.rows
+        return {**terms, "validation": sum(terms.values())}
+
+
+def _progress_bar() -> progress.Progress:
+    return progress.Progress(
+        progress.TextColumn("{task.description:<12}"),
+        progress.BarColumn(30),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[loss]}"),
+        console=Console(stderr=True),
+        refresh_per_second=2,
+    )

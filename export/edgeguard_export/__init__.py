@@ -1,0 +1,1 @@
+"""From a torch module to the files that devices run."""

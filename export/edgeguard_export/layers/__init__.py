@@ -1,0 +1,33 @@
+"""The layers that a deployable network is made of.
+
+Each is a torch module with a `lower` method, which takes `forward`'s arguments as plan values.
+Tensors are `[rows, channels]`, where the rows are the nodes or the edges of a `Graph`.
+"""
+
+from edgeguard_export.layers.dense import Dense
+from edgeguard_export.layers.graph import (
+    Degree,
+    FromDestination,
+    FromSource,
+    Graph,
+    SumEdges,
+    SumNeighbours,
+)
+from edgeguard_export.layers.gru import GRU
+from edgeguard_export.layers.kan import KAN
+from edgeguard_export.layers.standardise import Standardise
+from edgeguard_export.layers.width import Width
+
+__all__ = [
+    "GRU",
+    "KAN",
+    "Degree",
+    "Dense",
+    "FromDestination",
+    "FromSource",
+    "Graph",
+    "Standardise",
+    "SumEdges",
+    "SumNeighbours",
+    "Width",
+]

@@ -1,0 +1,1 @@
+"""The typed description of one step, from which every target is written."""

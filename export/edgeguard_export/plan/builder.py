@@ -1,0 +1,106 @@
+"""What layers lower themselves with. It checks shapes, folds constants and drops dead work."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgeguard_export.plan.ops import Domain, Kind, Op, Operator, Plan, Sink, Source, Value
+from edgeguard_runtime.errors import ExportError
+
+_UNCLAMPED = (-np.inf, np.inf)
+
+
+def domain_of(value: Value) -> Domain:
+    domains = {channel.op.result_domain for channel in value}
+    if len(domains) != 1:
+        raise ExportError(
+            "Values of nodes and of edges cannot be mixed. "
+            "Move them with FromSource, FromDestination or SumEdges."
+        )
+    return domains.pop()
+
+
+class Builder:
+    def __init__(self, feature_count: int, edge_feature_count: int) -> None:
+        self._ops: list[Op] = []
+        self._next_state: Value = ()
+        self.features = self._load(Source.FEATURES, Domain.NODES, feature_count).result
+        self.edge_features = self._load(
+            Source.EDGE_FEATURES, Domain.EDGES, edge_feature_count
+        ).result
+        self._state = self._load(Source.STATE, Domain.NODES, 0)
+
+    def add(self, op: Op) -> Value:
+        self._ops.append(op)
+        return op.result
+
+    def rowwise(self, kind: Kind, width: int, a: Value, b: Value = (), **fields: Any) -> Value:
+        """An operation that stays within each row."""
+        return self.add(Op(kind, domain_of(a + b), width, a, b, **fields))
+
+    def across(self, kind: Kind, domain: Domain, a: Value, takes: Domain) -> Value:
+        """An operation that follows edges."""
+        if domain_of(a) is not takes:
+            raise ExportError(f"{kind.name.lower()} needs values of {takes.name.lower()}.")
+        return self.add(Op(kind, domain, len(a), a))
+
+    def affine(
+        self,
+        x: Value,
+        gain: ArrayLike = 1.0,
+        offset: ArrayLike = 0.0,
+        low: ArrayLike = -np.inf,
+        high: ArrayLike = np.inf,
+    ) -> Value:
+        """`clamp(x * gain + offset, low, high)`, merged with an unclamped one just before it."""
+        constants = np.stack(np.broadcast_arrays(gain, offset, low, high, np.empty(len(x)))[:4], 1)
+        constants = constants.astype(np.float64)
+        inputs = list(x)
+        for i, (op, number) in enumerate(x):
+            if op.constants is not None and tuple(op.constants[number, 2:]) == _UNCLAMPED:
+                earlier_gain, earlier_offset = op.constants[number, :2]
+                constants[i, 1] += constants[i, 0] * earlier_offset
+                constants[i, 0] *= earlier_gain
+                inputs[i] = op.a[number]
+        return self.rowwise(Kind.AFFINE, len(x), tuple(inputs), constants=constants)
+
+    def binary(self, operator: Operator, a: Value, b: Value) -> Value:
+        width = max(len(a), len(b))
+        if {len(a), len(b)} - {1, width}:
+            raise ExportError(f"Widths {len(a)} and {len(b)} do not broadcast.")
+        a, b = a * (width // len(a)), b * (width // len(b))
+        return self.rowwise(Kind.BINARY, width, a, b, option=operator)
+
+    def state(self, width: int) -> Value:
+        """New channels of per-node state, zero at first. `keep` gives their next value."""
+        self._state.width += width
+        return self._state.result[-width:]
+
+    def keep(self, value: Value) -> None:
+        self._next_state += value
+
+    def finish(self, outputs: dict[str, Value]) -> Plan:
+        joined = sum(outputs.values(), ())
+        if domain_of(joined) is not Domain.NODES:
+            raise ExportError("Outputs must have a row for each node.")
+        stores = [
+            Op(Kind.STORE, Domain.NODES, 0, value, option=sink)
+            for sink, value in ((Sink.OUTPUTS, joined), (Sink.NEXT_STATE, self._next_state))
+            if value
+        ]
+        live = set(stores)
+        for op in reversed(self._ops + stores):
+            if op in live:
+                live.update(channel.op for channel in op.a + op.b)
+        return Plan(
+            [op for op in self._ops + stores if op in live],
+            {name: len(value) for name, value in outputs.items()},
+            len(self.features),
+            len(self.edge_features),
+            self._state.width,
+        )
+
+    def _load(self, source: Source, domain: Domain, width: int) -> Op:
+        self._ops.append(Op(Kind.LOAD, domain, width, option=source))
+        return self._ops[-1]

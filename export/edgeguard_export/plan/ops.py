@@ -1,0 +1,113 @@
+"""The operations that the runtime knows. Their numbers are those of cpp_ext/kernels/kernels.h."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+SPLINE_LEVELS = 256
+
+
+class Domain(IntEnum):
+    NODES = 0
+    EDGES = 1
+
+
+class Kind(IntEnum):
+    LOAD = 0
+    STORE = 1
+    AFFINE = 2
+    UNARY = 3
+    BINARY = 4
+    SOFTMAX = 5
+    DENSE = 6
+    SPLINE = 7
+    GRU = 8
+    DEGREE = 9
+    FROM_SOURCE = 10
+    FROM_DESTINATION = 11
+    SUM_EDGES = 12
+    SUM_NEIGHBOURS = 13
+
+
+Source = IntEnum("Source", "FEATURES EDGE_FEATURES STATE", start=0)
+Sink = IntEnum("Sink", "OUTPUTS NEXT_STATE", start=0)
+Function = IntEnum("Function", "SIGMOID TANH SILU EXP LOG SQRT ABS", start=0)
+Operator = IntEnum("Operator", "ADD SUB MUL DIV", start=0)
+
+
+class Matrix(NamedTuple):
+    """`y = x W' + bias`, with INT8 or FP16 weights."""
+
+    weights: np.ndarray  # [outputs, inputs] int8 or float16
+    bias: np.ndarray  # [outputs]
+    steps: np.ndarray  # [outputs] value of one INT8 level; empty for FP16
+    input_step: float = 0.0  # likewise for the input, which is rounded to -128..127
+
+    @property
+    def int8(self) -> bool:
+        return self.input_step > 0
+
+    def real_weights(self) -> np.ndarray:
+        weights = self.weights.astype(np.float32)
+        return weights * self.steps[:, None] if self.int8 else weights
+
+    def rows(self, order: np.ndarray) -> "Matrix":
+        steps = self.steps[order] if self.int8 else self.steps
+        return Matrix(self.weights[order], self.bias[order], steps, self.input_step)
+
+
+class Basis(NamedTuple):
+    """Input `x` selects row `round(x * gain + offset)` of a table, clamped."""
+
+    gain: float
+    offset: float
+    table: np.ndarray  # [fine and coarse, SPLINE_LEVELS, functions], typed as the weights are
+
+
+class Channel(NamedTuple):
+    op: "Op"
+    number: int
+
+
+# Slicing, joining and broadcasting only rearrange this tuple.
+Value = tuple[Channel, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Op:
+    kind: Kind
+    domain: Domain  # of the rows that it steps through
+    width: int  # of its result
+    a: Value = ()
+    b: Value = ()
+    option: int = 0  # a Source, Sink, Function or Operator; for DENSE, whether ReLU follows
+    constants: np.ndarray | None = None  # AFFINE: [width, 4] gain, offset, low, high
+    matrices: tuple[Matrix, ...] = ()  # GRU: input then recurrent, gates as in PyTorch
+    basis: Basis | None = None
+
+    @property
+    def result(self) -> Value:
+        return tuple(Channel(self, number) for number in range(self.width))
+
+    @property
+    def result_domain(self) -> Domain:
+        return Domain.NODES if self.kind is Kind.SUM_EDGES else self.domain
+
+
+@dataclass(frozen=True)
+class Plan:
+    ops: list[Op]  # each after those that it reads
+    outputs: dict[str, int]  # widths, in the order in which they are stored
+    feature_count: int
+    edge_feature_count: int
+    state_width: int
+
+    @property
+    def precision(self) -> str:
+        return "int8" if any(m.int8 for op in self.ops for m in op.matrices) else "fp16"
+
+    @property
+    def weight_count(self) -> int:
+        return sum(matrix.weights.size for op in self.ops for matrix in op.matrices)

@@ -1,0 +1,243 @@
+"""Writes model.onnx: opset 13 and IR version 7, which a TX2's ONNX Runtime and TensorRT read.
+
+Node values are `[nodes, channels]`. Edge values are `[channels, depth * nodes]`, over the padded
+table that `edgeguard_runtime.backends.step` makes: their few channels would make a poor last axis.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from edgeguard_export.plan.builder import domain_of
+from edgeguard_export.plan.ops import (
+    SPLINE_LEVELS,
+    Domain,
+    Function,
+    Matrix,
+    Op,
+    Operator,
+    Plan,
+    Sink,
+    Source,
+    Value,
+)
+from edgeguard_export.targets.egm import digest
+
+OPSET, IR_VERSION = 13, 7
+
+_CHANNEL_AXIS = {Domain.NODES: 1, Domain.EDGES: 0}
+
+
+def write_onnx(plan: Plan) -> bytes:
+    model = OnnxWriter(plan).model()
+    onnx.checker.check_model(model, full_check=True)
+    return model.SerializeToString()
+
+
+class OnnxWriter:
+    """Has a method for each kind of operation, which returns the name of its result."""
+
+    def __init__(self, plan: Plan, nodes: int | str = "nodes", depth: int | str = "depth") -> None:
+        self.plan, self.nodes, self.depth = plan, nodes, depth
+        self.inputs: dict[str, onnx.ValueInfoProto] = {}
+        self.outputs: list[onnx.ValueInfoProto] = []
+        self._constants: list[TensorProto] = []
+        self._nodes: dict[str, onnx.NodeProto] = {}
+        self._results: dict[Op, str] = {}
+
+    def model(self) -> onnx.ModelProto:
+        for op in self.plan.ops:
+            self._results[op] = getattr(self, op.kind.name.lower())(op)
+        nodes, inputs = list(self._nodes.values()), list(self.inputs.values())
+        model = helper.make_model(
+            helper.make_graph(nodes, "step", inputs, self.outputs, self._constants),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="edgeguard",
+        )
+        helper.set_model_props(model, {"edgeguard_digest": digest(self.plan)})
+        return model
+
+    def load(self, op: Op) -> str:
+        name = Source(op.option).name.lower()
+        if op.domain is Domain.NODES:
+            return self.input(name, self.nodes, op.width)
+        return self.reshape(self.input(name, op.width, self.depth, self.nodes), op.width, -1)
+
+    def store(self, op: Op) -> str:
+        name = Sink(op.option).name.lower()
+        self._nodes[name] = helper.make_node("Identity", [self.value(op.a)], [name])
+        shape = [self.nodes, len(op.a)]
+        self.outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return name
+
+    def affine(self, op: Op) -> str:
+        assert op.constants is not None
+        x = self.value(op.a)
+        gain, offset, low, high = op.constants.T
+        steps = [("Mul", gain, 1), ("Add", offset, 0), ("Max", low, -np.inf), ("Min", high, np.inf)]
+        uniform_limits = (low == low[0]).all() and (high == high[0]).all()
+        for operation, constants, neutral in steps[: 2 if uniform_limits else 4]:
+            if (constants != neutral).any():
+                x = self.emit(operation, x, self.by_channel(constants, op.domain))
+        if uniform_limits and np.isfinite([low[0], high[0]]).any():
+            x = self.emit("Clip", x, *np.nan_to_num(np.float32([low[0], high[0]])))
+        return x
+
+    def unary(self, op: Op) -> str:
+        x = self.value(op.a)
+        if op.option == Function.SILU:
+            return self.emit("Mul", x, self.emit("Sigmoid", x))
+        return self.emit(Function(op.option).name.title(), x)
+
+    def binary(self, op: Op) -> str:
+        a = op.a[:1] if len(set(op.a)) == 1 else op.a
+        b = op.b[:1] if len(set(op.b)) == 1 and a is op.a else op.b
+        return self.emit(Operator(op.option).name.title(), self.value(a), self.value(b))
+
+    def softmax(self, op: Op) -> str:
+        return self.emit("Softmax", self.value(op.a), axis=_CHANNEL_AXIS[op.domain])
+
+    def dense(self, op: Op) -> str:
+        y = self.product(self.value(op.a), op.matrices[0], op.domain)
+        return self.emit("Relu", y) if op.option else y
+
+    def spline(self, op: Op) -> str:
+        assert op.basis is not None
+        x, coarse = self.value(op.a), self.value(op.b)
+        if op.domain is Domain.EDGES:
+            x, coarse = self.emit("Transpose", x), self.emit("Transpose", coarse)
+        level = self.emit("Add", self.emit("Mul", x, op.basis.gain), op.basis.offset)
+        level = self.emit("Round", self.emit("Clip", level, 0.0, SPLINE_LEVELS - 1.0))
+        first = self.emit("Where", self.emit("Greater", coarse, 0.0), float(SPLINE_LEVELS), 0.0)
+        y = self.basis_product(self.emit("Add", level, first), op)
+        return y if op.domain is Domain.NODES else self.emit("Transpose", y)
+
+    def basis_product(self, rows: str, op: Op) -> str:
+        assert op.basis is not None
+        matrix = op.matrices[0]
+        table = op.basis.table.reshape(2 * SPLINE_LEVELS, -1).astype(np.float32)
+        rows = self.emit("Cast", rows, to=TensorProto.INT64)
+        basis = self.emit("Gather", table * np.float32(matrix.input_step or 1), rows)
+        basis = self.reshape(basis, -1, matrix.weights.shape[1])
+        return self.product(basis, matrix, Domain.NODES, rounded=True)
+
+    def gru(self, op: Op) -> str:
+        state = self.value(op.b)
+        x_gates, x_candidate, h_gates, h_candidate = (
+            self.product(source, matrix.rows(rows), Domain.NODES)
+            for source, matrix in zip((self.value(op.a), state), op.matrices, strict=True)
+            for rows in np.split(np.arange(3 * op.width), [2 * op.width])
+        )
+        gates = self.emit("Sigmoid", self.emit("Add", x_gates, h_gates))
+        reset, update = (self.slice(gates, at, at + op.width, 1) for at in (0, op.width))
+        candidate = self.emit("Add", x_candidate, self.emit("Mul", reset, h_candidate))
+        candidate = self.emit("Tanh", candidate)
+        change = self.emit("Mul", update, self.emit("Sub", state, candidate))
+        return self.emit("Add", candidate, change)
+
+    def degree(self, op: Op) -> str:
+        return self.reshape(self.emit("ReduceSum", self.mask(), _indices(0)), -1, 1)
+
+    def from_source(self, op: Op) -> str:
+        rows = self.emit("Gather", self.value(op.a), self.reshape(self.sources(), -1))
+        return self.emit("Transpose", rows)
+
+    def from_destination(self, op: Op) -> str:
+        columns = self.reshape(self.emit("Transpose", self.value(op.a)), op.width, 1, -1)
+        table = self.emit("Expand", columns, self.emit("Shape", self.mask()))
+        return self.reshape(table, op.width, -1)
+
+    def sum_edges(self, op: Op) -> str:
+        shape = self.emit("Concat", _indices(op.width), self.emit("Shape", self.mask()), axis=0)
+        table = self.masked(self.emit("Reshape", self.value(op.a), shape))
+        return self.emit("Transpose", self.emit("ReduceSum", table, _indices(1), keepdims=0))
+
+    def masked(self, table: str) -> str:
+        # Not a product: what is computed on padding may be infinite.
+        return self.emit("Where", self.emit("Greater", self.mask(), 0.0), table, 0.0)
+
+    def sum_neighbours(self, op: Op) -> str:
+        table = self.emit("Gather", self.value(op.a), self.sources())
+        table = self.emit("Mul", table, self.emit("Unsqueeze", self.mask(), _indices(2)))
+        return self.emit("ReduceSum", table, _indices(0), keepdims=0)
+
+    def product(self, x: str, matrix: Matrix, domain: Domain, rounded: bool = False) -> str:
+        """`rounded` says that `x` already lies on the INT8 grid."""
+        weights: Any = matrix.real_weights()
+        if matrix.int8:
+            step, zero = np.float32(matrix.input_step), np.int8(0)
+            if not rounded:
+                x = self.emit("QuantizeLinear", x, step, zero)
+                x = self.emit("DequantizeLinear", x, step, zero)
+            zeros = np.zeros(len(matrix.steps), np.int8)
+            weights = self.emit("DequantizeLinear", matrix.weights, matrix.steps, zeros, axis=0)
+        if domain is Domain.NODES:
+            return self.emit("Gemm", x, weights, matrix.bias, transB=1)
+        return self.emit("Gemm", weights, x, matrix.bias[:, None])
+
+    def value(self, value: Value) -> str:
+        """Slices and joins results as `value` lists their channels."""
+        axis = _CHANNEL_AXIS[domain_of(value)]
+        parts = []
+        for (op, _), group in itertools.groupby(
+            enumerate(value), lambda item: (item[1].op, item[1].number - item[0])
+        ):
+            numbers = [channel.number for _, channel in group]
+            whole = self._results[op]
+            start, stop = numbers[0], numbers[-1] + 1
+            parts.append(
+                whole if len(numbers) == op.width else self.slice(whole, start, stop, axis)
+            )
+        return parts[0] if len(parts) == 1 else self.emit("Concat", *parts, axis=axis)
+
+    def sources(self) -> str:
+        return self.input("sources", self.depth, self.nodes, dtype=TensorProto.INT64)
+
+    def mask(self) -> str:
+        return self.input("mask", self.depth, self.nodes)
+
+    def input(self, name: str, *shape: int | str, dtype: int = TensorProto.FLOAT) -> str:
+        self.inputs[name] = helper.make_tensor_value_info(name, dtype, shape)
+        return name
+
+    def slice(self, x: str, start: int, stop: int, axis: int) -> str:
+        return self.emit("Slice", x, _indices(start), _indices(stop), _indices(axis))
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.emit("Reshape", x, _indices(*shape))
+
+    @staticmethod
+    def by_channel(constants: np.ndarray, domain: Domain) -> np.ndarray:
+        values = np.nan_to_num(constants.astype(np.float32))
+        if (values == values[0]).all():
+            return values[0]
+        return values if domain is Domain.NODES else values[:, None]
+
+    def emit(self, operation: str, *inputs: Any, **attributes: Any) -> str:
+        """Adds a node, unless the same one exists. Inputs are names, or constants."""
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        key = repr((operation, names, attributes))
+        if key not in self._nodes:
+            name = f"{operation.lower()}{len(self._nodes)}"
+            self._nodes[key] = helper.make_node(operation, names, [name], **attributes)
+        return self._nodes[key].output[0]
+
+    def _constant(self, value: Any) -> str:
+        tensor = numpy_helper.from_array(
+            np.asarray(value, np.float32 if type(value) is float else None)
+        )
+        for known in self._constants:
+            tensor.name = known.name
+            if tensor == known:
+                return known.name
+        tensor.name = f"c{len(self._constants)}"
+        self._constants.append(tensor)
+        return tensor.name
+
+
+def _indices(*values: int) -> np.ndarray:
+    return np.array(values, np.int64)

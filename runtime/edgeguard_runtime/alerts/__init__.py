@@ -1,0 +1,1 @@
+"""What `detect` says, and where."""

@@ -1,0 +1,1 @@
+"""Measures a detector on the machine at hand."""

@@ -1,0 +1,1 @@
+"""The commands that also run on a device, and the one parser."""

@@ -1,0 +1,57 @@
+"""`edgeguard inspect`: what is in a model file."""
+
+import json
+from typing import Any, Dict
+
+from edgeguard_runtime.commands import arguments
+from edgeguard_runtime.commands.text import table
+from edgeguard_runtime.detector.model import load_model
+from edgeguard_runtime.modelfile.container import pack_file, unpack_arrays
+from edgeguard_runtime.modelfile.locate import ModelName
+
+
+def inspect(model: ModelName) -> Dict[str, Any]:
+    loaded = load_model(model)
+    levels, warmup, critical = unpack_arrays(loaded.sections["RULE"], ("<f4", "<u4", "u1"))
+    return {
+        "name": loaded.name,
+        "release": loaded.release,
+        "digest": loaded.digest,
+        "bytes": len(pack_file(loaded.sections)),
+        "self_test_bytes": len(loaded.sections["TEST"]),
+        "features": loaded.features,
+        "edge_features": loaded.edge_features,
+        "classes": loaded.classes,
+        "outputs": list(loaded.outputs),
+        "period_s": loaded.period or None,
+        "warmup_ticks": int(warmup[0]),
+        "threshold": float(levels[0]),
+        "flagged_share": float(levels[1]),
+        "alarm_level": float(levels[2]),
+        "critical_classes": [name for name, flag in zip(loaded.classes, critical) if flag],
+        **loaded.notes,
+    }
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("inspect", help="show what is in a model file")
+    arguments.add_model(parser)
+    arguments.add_json(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(args: Any) -> None:
+    contents = inspect(args.model)
+    if args.json:
+        print(json.dumps(contents, indent=2))
+        return
+    contents.pop("training_ranges", None)
+    print(table([(name.replace("_", " "), _shown(value)) for name, value in contents.items()]))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return _shown([f"{name} {_shown(item)}" for name, item in value.items()])
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value)) or "none"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

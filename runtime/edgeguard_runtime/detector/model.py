@@ -1,0 +1,61 @@
+"""A model file, checked and loaded by the C library."""
+
+import ctypes
+import json
+import weakref
+from pathlib import Path
+from typing import Any, Dict, List, Optional
+
+from edgeguard_runtime.detector.binding import call, lib
+from edgeguard_runtime.errors import ModelFileError
+from edgeguard_runtime.modelfile.container import unpack_file
+from edgeguard_runtime.modelfile.locate import ModelName, locate, read_model
+from edgeguard_runtime.modelfile.self_test import unpack_self_test
+
+
+class Model:
+    """Read-only, so any number of streams and threads may share it."""
+
+    def __init__(self, data: bytes, path: Optional[Path] = None) -> None:
+        self.path = path
+        self.handle = ctypes.c_void_p()
+        call(lib.eg_model_load_buffer, data, len(data), ctypes.byref(self.handle))
+        weakref.finalize(self, lib.eg_model_free, self.handle).atexit = False
+
+        info = lib.eg_model_describe(self.handle).contents
+        self.name, self.digest, self.isa = _text([info.name, info.digest, info.isa])
+        self.release: int = info.release
+        self.period: float = info.period_s
+        self.features = _text(info.features[: info.feature_count])
+        self.edge_features = _text(info.edge_features[: info.edge_feature_count])
+        self.classes = _text(info.classes[: info.class_count])
+        self.outputs = {
+            _text([output.name])[0]: slice(output.offset, output.offset + output.width)
+            for output in info.outputs[: info.output_count]
+        }
+        self.output_width: int = info.output_width
+        self.state_width: int = info.state_width
+
+        self.sections = unpack_file(data)
+        try:
+            self.notes: Dict[str, Any] = dict(json.loads(self.sections["INFO"].decode()))
+            self.self_test = unpack_self_test(
+                self.sections["TEST"], len(self.features), len(self.edge_features)
+            )
+        except (KeyError, TypeError, ValueError):
+            raise ModelFileError(
+                "The model's notes or self-test are invalid; export it again."
+            ) from None
+
+
+def load_model(model: ModelName) -> Model:
+    path = locate(model)
+    data = read_model(path)
+    try:
+        return Model(data, path)
+    except ModelFileError as error:
+        raise ModelFileError(f"{path}: {error}") from None
+
+
+def _text(names: List[bytes]) -> List[str]:
+    return [name.decode(errors="replace") for name in names]

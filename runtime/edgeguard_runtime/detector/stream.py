@@ -1,0 +1,108 @@
+"""A C stream in memory that Python owns, and the calls on it that are not per tick."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgeguard_runtime.detector.binding import VERDICT, call, lib, pointers, stream_config
+from edgeguard_runtime.detector.model import Model
+from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.recording import Recording
+
+
+class Verdicts(NamedTuple):
+    """The results for a whole recording."""
+
+    ticks: np.ndarray  # [ticks] with fields score, alarm, attack, label, ready, wrong_rate
+    scores: np.ndarray  # [rows]
+    outputs: np.ndarray  # [rows, output width]
+    labels: np.ndarray  # [rows] class numbers
+    alarms: np.ndarray  # [rows] QUIET, SOUNDING or RAISED
+    stale: np.ndarray  # [ticks, features + edge features]
+
+
+class Inputs(NamedTuple):
+    """What the network is given for a whole recording."""
+
+    features: np.ndarray
+    edge_features: np.ndarray
+    sources: np.ndarray  # [edges] rows within the edge's own tick
+    destinations: np.ndarray
+    lives: np.ndarray  # [rows] equal for rows that share one recurrent state
+
+
+class Stream:
+    def __init__(self, model: Model, max_nodes: int, max_edges: int, period: float = 0.0) -> None:
+        self.model = model
+        config = ctypes.byref(stream_config(max_nodes, max_edges, period))
+        self.memory = np.empty(lib.eg_stream_bytes(model.handle, config), np.uint8)
+        self.handle = ctypes.c_void_p()
+        where = self.memory.ctypes.data, self.memory.size
+        call(lib.eg_stream_create, model.handle, config, *where, ctypes.byref(self.handle))
+
+    def reset(self) -> None:
+        lib.eg_reset(self.handle)
+
+    def save(self) -> bytes:
+        data = ctypes.create_string_buffer(lib.eg_state_bytes(self.handle))
+        call(lib.eg_state_save, self.handle, data, len(data))
+        return data.raw
+
+    def restore(self, data: bytes) -> None:
+        call(lib.eg_state_restore, self.handle, bytes(data), len(data))
+
+    def run(self, recording: Recording) -> Verdicts:
+        model, rows, ticks = self.model, len(recording.nodes), recording.tick_count
+        verdicts = Verdicts(
+            np.empty(ticks, VERDICT),
+            np.empty(rows, np.float32),
+            np.empty((rows, model.output_width), np.float32),
+            np.empty(rows, np.uint8),
+            np.empty(rows, np.uint8),
+            np.empty((ticks, len(model.features) + len(model.edge_features)), bool),
+        )
+        self._feed(lib.eg_run, recording, verdicts)
+        return verdicts
+
+    def prepare(self, recording: Recording) -> Inputs:
+        edges = len(recording.edges)
+        inputs = Inputs(
+            np.empty(recording.features.shape, np.float32),
+            np.empty(recording.edge_features.shape, np.float32),
+            np.empty(edges, np.int32),
+            np.empty(edges, np.int32),
+            np.empty(len(recording.nodes), np.int64),
+        )
+        self._feed(lib.eg_prepare, recording, inputs)
+        return inputs
+
+    def _feed(self, function: Any, recording: Recording, results: Any) -> None:
+        features, edge_features = self.model.features, self.model.edge_features
+        if (recording.feature_names, recording.edge_feature_names) != (features, edge_features):
+            raise InputError(
+                f"{self.model.name} needs {', '.join(features + edge_features)}, but the data has "
+                f"{', '.join(recording.feature_names + recording.edge_feature_names)}."
+            )
+        ticks = recording.tick_count
+        rows, edges = recording.node_offsets.max(), recording.edge_offsets.max()
+        # The reshapes make sure that C reads nothing past the end of an array.
+        arrays = [
+            np.ascontiguousarray(recording.node_offsets, np.int64).reshape(ticks + 1),
+            np.ascontiguousarray(recording.edge_offsets, np.int64).reshape(ticks + 1),
+            np.ascontiguousarray(recording.features, np.float32).reshape(rows, len(features)),
+            np.ascontiguousarray(recording.nodes, np.int64).reshape(rows),
+            np.ascontiguousarray(recording.edges, np.int64).reshape(edges, 2),
+            np.ascontiguousarray(recording.edge_features, np.float32).reshape(
+                edges, len(edge_features)
+            ),
+            np.ascontiguousarray(recording.times, np.float64),
+        ]
+        struct = (ctypes.c_size_t * 8)(ticks, *(array.ctypes.data for array in arrays))
+        call(function, self.handle, struct, pointers(*results))
+
+
+def stream_for(model: Model, recording: Recording) -> Stream:
+    """A new stream with room for every node and tick of a recording."""
+    edges = int(np.max(np.append(np.diff(recording.edge_offsets), 0)))
+    return Stream(model, max(len(np.unique(recording.nodes)), 256), edges, recording.period)

@@ -1,0 +1,35 @@
+"""From what a user calls a model to its bytes."""
+
+from pathlib import Path
+from typing import List, Union
+
+from edgeguard_runtime.errors import ModelFileError
+from edgeguard_runtime.modelfile.container import MAX_BYTES
+
+PRETRAINED = Path(__file__).parent.parent / "pretrained"
+
+ModelName = Union[str, Path]
+
+
+def pretrained_names() -> List[str]:
+    return sorted(path.stem for path in PRETRAINED.glob("*.egm"))
+
+
+def locate(model: ModelName) -> Path:
+    """`model` is a pretrained model's name, a model file, or a run folder."""
+    if isinstance(model, str) and model in pretrained_names():
+        return PRETRAINED / f"{model}.egm"
+    path = Path(model)
+    return path / "model.egm" if path.is_dir() else path
+
+
+def read_model(path: Path) -> bytes:
+    """Stops one byte past the size limit, which is enough for the loader to refuse the file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(min(path.stat().st_size, MAX_BYTES + 1))
+    except OSError as error:
+        raise ModelFileError(
+            f"Cannot read {path}: {error.strerror}. Give a model.egm made by `edgeguard train`, "
+            f"or one of: {', '.join(pretrained_names())}."
+        ) from None

@@ -1,0 +1,117 @@
+"""Many ticks as flat arrays."""
+
+from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+Tick = Dict[str, Any]  # the keyword arguments of `Detector.predict`
+
+NORMAL = "normal"
+
+
+class Truth(NamedTuple):
+    """What is known about each row."""
+
+    classes: List[str]  # NORMAL first
+    labels: np.ndarray  # [rows] indexes `classes`
+    locations: Optional[np.ndarray] = None  # [rows, 2] metres; NaN where unknown
+
+
+class Recording(NamedTuple):
+    """Tick `t` has rows `node_offsets[t]` up to `node_offsets[t + 1]`, and likewise edges."""
+
+    feature_names: List[str]
+    edge_feature_names: List[str]
+    times: np.ndarray  # float64 [ticks] seconds; NaN if unknown
+    node_offsets: np.ndarray  # int64 [ticks + 1]
+    edge_offsets: np.ndarray  # int64 [ticks + 1]
+    features: np.ndarray  # float32 [rows, features]
+    nodes: np.ndarray  # int64 [rows]
+    edges: np.ndarray  # int64 [edges, 2] node ids
+    edge_features: np.ndarray  # float32 [edges, edge features]
+    period: float = 0.0  # seconds between ticks; 0 if there is no fixed rate
+    truth: Optional[Truth] = None
+
+    @property
+    def tick_count(self) -> int:
+        return len(self.times)
+
+    @property
+    def row_ticks(self) -> np.ndarray:
+        """The tick of each row."""
+        return np.repeat(np.arange(self.tick_count), np.diff(self.node_offsets))
+
+    def tick(self, index: int) -> Tick:
+        rows = slice(*self.node_offsets[index : index + 2])
+        edges = slice(*self.edge_offsets[index : index + 2])
+        return {
+            "features": self.features[rows],
+            "nodes": self.nodes[rows],
+            "edges": self.edges[edges],
+            "edge_features": self.edge_features[edges],
+            "time": float(self.times[index]),
+        }
+
+    def span(self, start: int, stop: int) -> "Recording":
+        """Ticks `start` up to `stop`, sharing this recording's memory."""
+        node_offsets = self.node_offsets[start : stop + 1]
+        edge_offsets = self.edge_offsets[start : stop + 1]
+        rows = slice(node_offsets[0], node_offsets[-1])
+        edges = slice(edge_offsets[0], edge_offsets[-1])
+        truth = self.truth
+        if truth is not None:
+            locations = None if truth.locations is None else truth.locations[rows]
+            truth = Truth(truth.classes, truth.labels[rows], locations)
+        return self._replace(
+            times=self.times[start:stop],
+            node_offsets=node_offsets - rows.start,
+            edge_offsets=edge_offsets - edges.start,
+            features=self.features[rows],
+            nodes=self.nodes[rows],
+            edges=self.edges[edges],
+            edge_features=self.edge_features[edges],
+            truth=truth,
+        )
+
+
+def record(
+    ticks: Iterable[Tick],
+    feature_names: Sequence[str],
+    edge_feature_names: Sequence[str] = (),
+    period: float = 0.0,
+) -> Recording:
+    """Lays ticks end to end. Their nodes must be integers; what a tick leaves out is defaulted."""
+    ticks = list(ticks)
+    features = [np.reshape(tick["features"], (-1, len(feature_names))) for tick in ticks]
+    nodes = [tick.get("nodes", np.arange(len(rows))) for tick, rows in zip(ticks, features)]
+    edges = [np.reshape(tick.get("edges", ()), (-1, 2)) for tick in ticks]
+    edge_features = [
+        np.reshape(tick.get("edge_features", ()), (len(pairs), len(edge_feature_names)))
+        for tick, pairs in zip(ticks, edges)
+    ]
+    return Recording(
+        list(feature_names),
+        list(edge_feature_names),
+        np.array([tick.get("time", np.nan) for tick in ticks], np.float64),
+        np.cumsum([0] + [len(rows) for rows in features], dtype=np.int64),
+        np.cumsum([0] + [len(pairs) for pairs in edges], dtype=np.int64),
+        np.concatenate(features).astype(np.float32, copy=False),
+        np.concatenate(nodes).astype(np.int64, copy=False),
+        np.concatenate(edges).astype(np.int64, copy=False),
+        np.concatenate(edge_features).astype(np.float32, copy=False),
+        period,
+    )
+
+
+def joined_truth(recordings: List[Recording], classes: List[str]) -> Truth:
+    """Labels as numbers into `classes`, to which any attack that it lacks is added."""
+    classes, labels, locations = list(classes), [], []
+    for recording in recordings:
+        truth = recording.truth
+        assert truth is not None
+        classes += [name for name in truth.classes if name not in classes]
+        labels.append(np.array([classes.index(name) for name in truth.classes])[truth.labels])
+        locations.append(truth.locations)
+    known = [part for part in locations if part is not None]
+    located = np.concatenate(known) if len(known) == len(locations) else None
+    return Truth(classes, np.concatenate(labels), located)

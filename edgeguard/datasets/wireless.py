@@ -23,7 +23,7 @@ ORIGIN_FILE = "origin.json"  # says how `simulate` made the site beside it
 
 _INJECTED_REPORTS = 2_500_000  # over all copies of the unlabelled sites, for each part of a split
 _MAX_COPIES = 60
-_TRAIN, _VALIDATION, _TEST = range(3)
+TRAIN, VALIDATION, TEST = range(3)
 
 _log = logging.getLogger("edgeguard")
 
@@ -43,8 +43,8 @@ def load(paths: Sequence[Path], tick: float | None) -> tuple[list[Recording], st
         period = tick or sweep_seconds(site)
         kinds.add(_kind(folder, site))
         if site.episodes is None:
-            rng = np.random.default_rng([0, _TEST, number])
-            recordings += _injected(site, period, _TEST, 0, len(folders), rng)
+            rng = np.random.default_rng([0, TEST, number])
+            recordings += _injected(site, period, TEST, 0, len(folders), rng)
         else:
             recordings.append(to_recording(site, period))
     return recordings, _description(len(folders), kinds)
@@ -69,16 +69,16 @@ def split(
                 parts[part].append(split_by_time(copy, site.name, not test_paths)[part])
     description = _description(len(folders), kinds)
     if test_paths:
-        parts[_TEST], tested_on = load(test_paths, tick)
+        parts[TEST], tested_on = load(test_paths, tick)
         description += f"; tested on {tested_on}"
-    return Split(parts[_TRAIN], parts[_VALIDATION], parts[_TEST], description)
+    return Split(parts[TRAIN], parts[VALIDATION], parts[TEST], description)
 
 
 def roles(site: Site, fold: int) -> np.ndarray:
     """The part of a split in which each node may attack. Over the folds, each is tested once."""
     order = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in site.nodes])
     tenth = (np.argsort(order) - 2 * fold) % (2 * FOLDS)
-    return np.select([tenth < 2, tenth == 2], [_TEST, _VALIDATION], _TRAIN)
+    return np.select([tenth < 2, tenth == 2], [TEST, VALIDATION], TRAIN)
 
 
 def _injected(

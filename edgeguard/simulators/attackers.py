@@ -52,7 +52,7 @@ def inject(
 
     reports, spans = _tamper(site, tick, cast, modes, rng)
     claimed = site.positions.copy()
-    claimed[cast] = _false_claims(true, cast, rng)
+    claimed[cast] = false_claims(true, cast, rng)
     nodes, starts, ends, labels = [], [], [], []
     for node, history, (first, last) in zip(cast, modes.T, spans, strict=True):
         begins = first + np.flatnonzero(np.diff(history[first : last + 1], prepend=-1))
@@ -68,14 +68,19 @@ def inject(
 
 
 def unsettle(site: Site, rng: np.random.Generator) -> Site:
-    """Has some of a real site's radios join late or lack a position, as attackers may."""
+    """Has some of a real site's radios join late, lack a position or be a little loud or quiet, so
+    that none of these gives an attacker away."""
     time, count = site.reports.time, len(site.nodes)
     joins = np.where(rng.random(count) < 0.2, rng.uniform(time[0], time[-1], count), time[0])
     kept = time >= np.maximum(joins[site.reports.src], joins[site.reports.dst])
     if not kept.any():
         return site
     positions = np.where(rng.random((count, 1)) < UNLOCATED_SHARE, np.nan, site.positions)
-    return site._replace(positions=positions, reports=Reports(*(x[kept] for x in site.reports)))
+    power = rng.normal(0, 1.5, count).round(1).astype(np.float32)
+    reports = site.reports._replace(
+        rssi=np.clip(site.reports.rssi + power[site.reports.src], -174, 0)
+    )
+    return site._replace(positions=positions, reports=Reports(*(x[kept] for x in reports)))
 
 
 def _tamper(
@@ -110,7 +115,7 @@ def _tamper(
     return reports, [(ticks[0], ticks[-1]) if len(ticks) else (0, -1) for ticks in seen]
 
 
-def _false_claims(true: np.ndarray, cast: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def false_claims(true: np.ndarray, cast: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Places where a radio could be: beside one that is near, but not among the nearest."""
     claims = np.full((len(cast), 2), np.nan)
     placed = true[np.isfinite(true).all(axis=1)]

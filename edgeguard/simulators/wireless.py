@@ -88,7 +88,22 @@ def simulate_site(name: str, conditions: Conditions, rng: np.random.Generator) -
     claimed[rng.random(count) < UNLOCATED_SHARE] = np.nan
     site = Site(name, [f"n{node:04d}" for node in range(count)], claimed, reports, None)
     attack = Attack(conditions.attackers, conditions.mutation)
-    return inject(site, PERIOD_S, attack, rng, true_positions=true.round(2))
+    return _without_unheard(inject(site, PERIOD_S, attack, rng, true_positions=true.round(2)))
+
+
+def _without_unheard(site: Site) -> Site:
+    """No log would list a radio that is in no report."""
+    reports, episodes = site.reports, site.episodes
+    assert episodes is not None
+    heard = np.bincount(np.append(reports.src, reports.dst), minlength=len(site.nodes)) > 0
+    number = heard.cumsum() - 1
+    return Site(
+        site.name,
+        [name for name, kept in zip(site.nodes, heard, strict=True) if kept],
+        site.positions[heard],
+        reports._replace(src=number[reports.src], dst=number[reports.dst]),
+        episodes._replace(node=number[episodes.node]),
+    )
 
 
 def _given_or(given: float | None, drawn: float) -> float:

@@ -1,0 +1,1 @@
+"""Remakes the figures in the docs. Each module runs with `python -m benchmarks.NAME`."""

@@ -1,0 +1,107 @@
+"""ONNX Runtime and OpenVINO on one thread, each tuned: the fastest spelling and precision that
+still gives our scores."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import openvino
+
+from benchmarks.spellings import CHOICES, PeerWriter, Shape, Spelling, feeds, shape_of
+from edgeguard_export.plan.ops import Plan
+from edgeguard_runtime.backends.onnxruntime import open_session
+from edgeguard_runtime.bench.latency import time_calls
+from edgeguard_runtime.sources.recording import Tick
+
+Feed = dict[str, np.ndarray]
+Run = Callable[[Feed], list[np.ndarray]]  # returns the outputs and the next state
+
+# Loose, so that bfloat16 and unrounded inputs are allowed their speed.
+_MEAN_SCORE_ERROR = 0.02
+
+
+def onnx_runtime(model: bytes) -> Run:
+    session = open_session(model, exact=False)
+    return lambda feed: session.run(None, feed)
+
+
+def open_vino(precision: str) -> Callable[[bytes], Run]:
+    def compile_model(model: bytes) -> Run:
+        core = openvino.Core()
+        settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+        settings |= {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision}
+        compiled = core.compile_model(core.read_model(model), "CPU", settings)
+        request = compiled.create_infer_request()
+        # Filling its own buffers is quicker than handing it a dictionary.
+        inputs = {port.any_name: request.get_tensor(port).data for port in compiled.inputs}
+        outputs = [request.get_tensor(name).data for name in ("outputs", "next_state")]
+        infer = super(openvino.InferRequest, request).infer
+
+        def run(feed: Feed) -> list[np.ndarray]:
+            for name, values in feed.items():
+                inputs[name][...] = values
+            infer({}, False, False)
+            return outputs
+
+        return run
+
+    return compile_model
+
+
+ENGINES = {
+    "ONNX Runtime": onnx_runtime,
+    "OpenVINO": open_vino("f32"),
+    "OpenVINO bf16": open_vino("bf16"),
+}
+
+
+@dataclass
+class Peer:
+    name: str
+    spelling: Spelling
+    run: Run
+    ticks: list[Tick]
+    shape: Shape
+    wanted: set[str]
+    state: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._prepared = [feeds(tick, self.shape, self.wanted) for tick in self.ticks]
+
+    def from_raw_tick(self, number: int) -> np.ndarray:
+        return self._step(feeds(self.ticks[number % len(self.ticks)], self.shape, self.wanted))
+
+    def engine_only(self, number: int) -> np.ndarray:
+        return self._step(self._prepared[number % len(self.ticks)])
+
+    def _step(self, feed: Feed) -> np.ndarray:
+        feed["state"] = self.state
+        outputs, self.state = self.run(feed)
+        return outputs
+
+
+def tuned(name: str, plan: Plan, ticks: list[Tick], normal: np.ndarray) -> Peer | None:
+    """Varies one choice at a time until none helps. `normal` is our probability of that class."""
+    shape, tried = shape_of(ticks), {}
+
+    def trial(spelling: Spelling) -> tuple[float, Peer | None]:
+        writer = PeerWriter(plan, shape, spelling)
+        run = ENGINES[name](writer.serialised())
+        state = np.zeros((shape.nodes, plan.state_width), np.float32)
+        peer = Peer(name, spelling, run, ticks, shape, set(writer.inputs), state)
+        error = np.abs(
+            [peer.engine_only(i)[:, 0].copy() for i in range(len(ticks))] - normal
+        ).mean()
+        micros = float(np.median(time_calls([peer.engine_only], 0.2)[0]))
+        print(f"  {name}, {spelling}: {micros:.0f} us, scores off by {error:.4f}", file=sys.stderr)
+        return (micros, peer) if error <= _MEAN_SCORE_ERROR else (np.inf, None)
+
+    best, before = Spelling(), None
+    while best != before:
+        before = best
+        for choice, values in CHOICES.items():
+            options = [replace(best, **{choice: value}) for value in values]  # type: ignore[arg-type]
+            tried.update({option: trial(option) for option in options if option not in tried})
+            best = min(options, key=lambda option: tried[option][0])
+    return tried[best][1]

@@ -1,0 +1,213 @@
+"""Other ways to write a plan in ONNX, so that each peer can be given the one that suits it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from edgeguard_export.plan.ops import SPLINE_LEVELS, Domain, Matrix, Op, Plan
+from edgeguard_export.targets.onnx import OnnxWriter
+from edgeguard_runtime.sources.recording import Tick
+
+
+@dataclass(frozen=True)
+class Spelling:
+    # Edges as a padded table, or as a list summed by scatter-add or through a table of places.
+    edges: Literal["table", "scatter", "gather"] = "table"
+    neighbours: Literal["sparse", "dense"] = "sparse"  # dense: a product with the adjacency matrix
+    splines: Literal["lookup", "polynomial"] = "lookup"
+    arithmetic: Literal["float", "qdq", "integer"] = "float"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.edges} edges, {self.neighbours} GCN, {self.splines} splines, {self.arithmetic}"
+        )
+
+
+CHOICES = {
+    "edges": ("table", "scatter", "gather"),
+    "neighbours": ("sparse", "dense"),
+    "splines": ("lookup", "polynomial"),
+    "arithmetic": ("float", "qdq", "integer"),
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Fixed, which lets an engine plan ahead, and no larger than the ticks need."""
+
+    nodes: int
+    edges: int  # with one to spare, which padding points to
+    depth: int
+
+
+def shape_of(ticks: list[Tick]) -> Shape:
+    """The ticks' nodes must be 0, 1, 2, ..."""
+    depth = max(np.bincount(tick["edges"][:, 1]).max() for tick in ticks)
+    return Shape(len(ticks[0]["nodes"]), 1 + max(len(tick["edges"]) for tick in ticks), int(depth))
+
+
+def feeds(tick: Tick, shape: Shape, wanted: set[str]) -> dict[str, np.ndarray]:
+    """What a user would have to make of a raw tick, even one with no gaps and no ids to look up."""
+    (sources, destinations), count = tick["edges"].T, len(tick["edges"])
+    made = {"features": tick["features"]}
+    if "adjacency" in wanted:
+        made["adjacency"] = np.zeros((shape.nodes, shape.nodes), np.float32)
+        made["adjacency"][destinations, sources] = 1
+    if "degree" in wanted:
+        made["degree"] = np.bincount(destinations, minlength=shape.nodes).astype(np.float32)[
+            :, None
+        ]
+    if wanted & {"places", "sources", "mask"}:
+        order = np.argsort(destinations.astype(np.int16), kind="stable")
+        ordered = destinations[order]
+        places = np.full((shape.depth, shape.nodes), count)
+        places[np.arange(count) - np.searchsorted(ordered, ordered), ordered] = order
+        made["places"], made["mask"] = places, (places < count).astype(np.float32)
+        made["sources"] = sources.take(places, mode="clip")
+        if "edge_features" in wanted:
+            made["edge_features"] = tick["edge_features"].T.take(places, axis=1, mode="clip")
+    if "edge_list" in wanted:
+        listed = np.arange(shape.edges)
+        made["edge_list"] = tick["edge_features"].T.take(listed, axis=1, mode="clip")
+        made["source_list"] = sources.take(listed, mode="clip")
+        made["destination_list"] = destinations.take(listed, mode="clip")
+        made["list_mask"] = (listed < count).astype(np.float32)
+    return {name: np.ascontiguousarray(made[name]) for name in wanted - {"state"}}
+
+
+class PeerWriter(OnnxWriter):
+    def __init__(self, plan: Plan, shape: Shape, spelling: Spelling) -> None:
+        super().__init__(plan, shape.nodes, shape.depth)
+        self.shape, self.spelling, self.listed = shape, spelling, spelling.edges != "table"
+
+    def serialised(self) -> bytes:
+        model = self.model()
+        model.opset_import[0].CopyFrom(helper.make_opsetid("", 17))  # for scatter-add
+        model.ir_version = 8
+        return model.SerializeToString()
+
+    def load(self, op: Op) -> str:
+        if op.domain is Domain.EDGES and self.listed:
+            return self.input("edge_list", op.width, self.shape.edges)
+        return super().load(op)
+
+    def degree(self, op: Op) -> str:
+        return self.input("degree", self.shape.nodes, 1)
+
+    def from_source(self, op: Op) -> str:
+        return self._along("source_list", op) if self.listed else super().from_source(op)
+
+    def from_destination(self, op: Op) -> str:
+        return self._along("destination_list", op) if self.listed else super().from_destination(op)
+
+    def masked(self, table: str) -> str:
+        return self.emit("Mul", table, self.mask())
+
+    def sum_edges(self, op: Op) -> str:
+        if not self.listed:
+            return super().sum_edges(op)
+        values = self.emit("Mul", self.value(op.a), self.input("list_mask", self.shape.edges))
+        if self.spelling.edges == "gather":
+            places = self.input("places", self.depth, self.nodes, dtype=TensorProto.INT64)
+            table = self.emit("Gather", self.emit("Transpose", values), places)
+            return self.emit("ReduceSum", table, np.array([0]), keepdims=0)
+        index = self.emit(
+            "Expand", self._list("destination_list"), np.array([op.width, self.shape.edges])
+        )
+        zeros = np.zeros((op.width, self.shape.nodes), np.float32)
+        sums = self.emit("ScatterElements", zeros, index, values, axis=1, reduction="add")
+        return self.emit("Transpose", sums)
+
+    def sum_neighbours(self, op: Op) -> str:
+        if self.spelling.neighbours == "sparse":
+            return super().sum_neighbours(op)
+        return self.emit(
+            "MatMul", self.input("adjacency", self.nodes, self.nodes), self.value(op.a)
+        )
+
+    def spline(self, op: Op) -> str:
+        """As truncated powers, each over the whole row, with the basis folded into the weights."""
+        if self.spelling.splines == "lookup":
+            return super().spline(op)
+        assert op.basis is not None
+        matrix, limit = op.matrices[0], op.basis.offset / op.basis.gain
+        x = self.emit("Clip", self.emit("Mul", self.value(op.a), 1 / limit), -1.0, 1.0)
+        table = op.basis.table.astype(np.float64) * (matrix.input_step or 1)
+        u = np.linspace(-1, 1, SPLINE_LEVELS)
+        knots = _knots_of(table[0, :, 1:])
+
+        def cube(name: str) -> str:
+            return self.emit("Mul", self.emit("Mul", name, name), name)
+
+        terms = {
+            self.emit("Mul", x, self.emit("Sigmoid", self.emit("Mul", x, limit))): table[0, :, 0],
+            x: u,
+            self.emit("Mul", x, x): u**2,
+            cube(x): u**3,
+            **{
+                cube(self.emit("Relu", self.emit("Sub", x, k))): (u - k).clip(0) ** 3 for k in knots
+            },
+        }
+        design = np.stack([*terms.values(), np.ones_like(u)], 1)
+        weights = matrix.real_weights().reshape(op.width, len(op.a), -1)
+        folded = np.vstack([weights @ np.linalg.lstsq(design, grid)[0].T for grid in table])
+        both = Matrix(
+            folded[..., :-1].transpose(0, 2, 1).reshape(2 * op.width, -1).astype(np.float32),
+            (np.tile(matrix.bias, 2) + folded[..., -1].sum(1)).astype(np.float32),
+            np.empty(0),
+        )
+        y = self.product(self.emit("Concat", *terms, axis=1), both, Domain.NODES)
+        fine, coarse = (self.slice(y, at, at + op.width, 1) for at in (0, op.width))
+        return self.emit("Where", self.emit("Greater", self.value(op.b), 0.0), coarse, fine)
+
+    def basis_product(self, rows: str, op: Op) -> str:
+        assert op.basis is not None
+        if self.spelling.arithmetic == "float":
+            return super().basis_product(rows, op)
+        table = (op.basis.table.reshape(2 * SPLINE_LEVELS, -1).astype(int) + 128).astype(np.uint8)
+        basis = self.emit("Gather", table, self.emit("Cast", rows, to=TensorProto.INT64))
+        return self._integer_product(self.reshape(basis, self.shape.nodes, -1), op.matrices[0])
+
+    def product(self, x: str, matrix: Matrix, domain: Domain, rounded: bool = False) -> str:
+        if matrix.int8 and self.spelling.arithmetic != "float":
+            x = self.emit("QuantizeLinear", x, np.float32(matrix.input_step), np.uint8(128))
+            return self._integer_product(x, matrix)
+        return super().product(x, Matrix(matrix.real_weights(), matrix.bias, np.empty(0)), domain)
+
+    def _integer_product(self, x: str, matrix: Matrix) -> str:
+        """Unsigned inputs and signed weights, which is what VNNI multiplies."""
+        step, weights = np.float32(matrix.input_step), np.ascontiguousarray(matrix.weights.T)
+        y: Any
+        if self.spelling.arithmetic == "integer":
+            y = self.emit("MatMulInteger", x, weights, np.uint8(128))
+            y = self.emit("Mul", self.emit("Cast", y, to=TensorProto.FLOAT), matrix.steps * step)
+        else:
+            zeros = np.zeros(len(matrix.steps), np.int8)
+            real = self.emit("DequantizeLinear", weights, matrix.steps, zeros, axis=1)
+            y = self.emit("MatMul", self.emit("DequantizeLinear", x, step, np.uint8(128)), real)
+        return self.emit("Add", y, matrix.bias)
+
+    def _list(self, name: str) -> str:
+        return self.input(name, self.shape.edges, dtype=TensorProto.INT64)
+
+    def _along(self, name: str, op: Op) -> str:
+        return self.emit("Transpose", self.emit("Gather", self.value(op.a), self._list(name)))
+
+
+def _knots_of(splines: np.ndarray) -> list[float]:
+    """The inner knots of a table's B-splines and the coarse grid's, by adding whichever fits best."""
+    u = np.linspace(-1, 1, SPLINE_LEVELS)
+    knots = [-0.6, -0.2, 0.2, 0.6]
+
+    def misfit(extra: float) -> float:
+        design = np.stack(
+            [u**0, u, u**2, u**3, *((u - k).clip(0) ** 3 for k in [*knots, extra])], 1
+        )
+        return float(np.square(design @ np.linalg.lstsq(design, splines)[0] - splines).sum())
+
+    while len(knots) + 4 < splines.shape[1]:
+        grid = np.sort([-1, *knots, 1])
+        knots.append(float(min((grid[1:] + grid[:-1]) / 2, key=misfit)))
+    return sorted({*knots, 0.0})

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+import edgeguard
+from edgeguard.datasets.wireless import to_recording
+from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
+from edgeguard_runtime.backends import BACKENDS
+
+
+@pytest.fixture(scope="session")
+def site():
+    conditions = Conditions(nodes=60, ticks=80, attackers=0.1)
+    return simulate_site("test", conditions, np.random.default_rng(7))
+
+
+@pytest.fixture(scope="session")
+def recording(site):
+    return to_recording(site, PERIOD_S)
+
+
+@pytest.fixture
+def ticks(recording):
+    """Copies, which a test may spoil."""
+    return [
+        {name: np.copy(x) if name != "time" else x for name, x in recording.tick(index).items()}
+        for index in range(recording.tick_count)
+    ]
+
+
+@pytest.fixture(scope="session")
+def site_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "site"
+    edgeguard.simulate("wireless", folder, seed=3, sites=1, nodes=60, ticks=100, attackers=0.1)
+    return folder
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    return request.param

@@ -1,0 +1,63 @@
+/* Counts heap calls while a model loads, and then during everything else. */
+#include <edgeguard.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdio.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): glibc's own allocator, behind the counting one */
+void* __libc_malloc(size_t);
+void* __libc_calloc(size_t, size_t);
+void* __libc_realloc(void*, size_t);
+void* __libc_memalign(size_t, size_t);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static int calls;
+
+void* malloc(size_t bytes) { return ++calls, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) { return ++calls, __libc_calloc(count, bytes); }
+void* realloc(void* block, size_t bytes) { return ++calls, __libc_realloc(block, bytes); }
+void* aligned_alloc(size_t to, size_t bytes) { return ++calls, __libc_memalign(to, bytes); }
+int posix_memalign(void** block, size_t to, size_t bytes) {
+  *block = aligned_alloc(to, bytes);
+  return !*block;
+}
+
+static char stream_memory[1 << 20], links_memory[1 << 20], state[1 << 16];
+
+int main(int argc, char** argv) {
+  eg_error error;
+  eg_model* model = NULL;
+  if (eg_model_load(argv[argc - 1], &model, &error)) return 1;
+  const int while_loading = calls;
+
+  const eg_stream_config config = {64, 1024, 1.0};
+  eg_stream* stream = NULL;
+  eg_links* links = NULL;
+  if (eg_stream_create(model, &config, stream_memory + 1, sizeof stream_memory - 1, &stream, NULL) ||
+      eg_links_create(&config, links_memory + 1, sizeof links_memory - 1, &links, NULL)) {
+    return 1;
+  }
+  /* Nodes come and go, so that slots are reused; delays are missing, so that gaps are filled. */
+  int judged = 0, refused = 0;
+  for (int i = 0; i < 30000; ++i) {
+    const int64_t source = i / 100 + i % 20;
+    const eg_link_report report = {i / 100.0, source, source + 1 + i % 3, (float)(-60 - i % 31), 1, NAN};
+    const eg_result* result = NULL;
+    eg_tick tick;
+    size_t taken = 0;
+    if (eg_links_tick(links, report.time, &tick)) {
+      judged += eg_predict(stream, &tick, &result, &error) == EG_OK;
+      tick.node_count = 1;
+      refused += eg_predict(stream, &tick, &result, &error) == EG_UNKNOWN_NODE;
+    }
+    if (eg_links_add(links, &report, 1, &taken, &error)) return 1;
+  }
+  if (eg_state_save(stream, state, sizeof state, &error) ||
+      eg_state_restore(stream, state, eg_state_bytes(stream), &error)) {
+    return 1;
+  }
+  const int afterwards = calls - while_loading;
+  printf("%d %d %d %d\n", while_loading, afterwards, judged, refused);
+  eg_model_free(model);
+  return 0;
+}

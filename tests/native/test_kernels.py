@@ -1,0 +1,212 @@
+"""Every operation, on every engine, against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from networks import ENGINES, Exported, Network, outputs_on, random_ticks
+from torch import nn
+
+from edgeguard_export.layers import (
+    GRU,
+    KAN,
+    Degree,
+    Dense,
+    FromDestination,
+    FromSource,
+    Standardise,
+    SumEdges,
+    SumNeighbours,
+)
+from edgeguard_runtime.modelfile.locate import locate
+
+pytestmark = pytest.mark.parametrize("engine", ENGINES)
+
+
+def kan(inputs, outputs, refinements=0):
+    layer = KAN(inputs, outputs)
+    for interval in range(refinements):
+        layer.refine(2 * interval)
+    with torch.no_grad():
+        layer.dense.linear.weight.view(outputs, inputs, -1)[..., : layer.functions].normal_(std=0.3)
+    return layer
+
+
+def standardise(width):
+    layer = Standardise(width, limit=1.5)
+    layer.fit(torch.randn(20, width) * 2 + 1)
+    return layer
+
+
+def of_nodes(x, e, graph, layer):
+    return layer(x)
+
+
+def along_graph(x, e, graph, layer):
+    return layer(x, graph)
+
+
+def of_edges(x, e, graph, layer, total):
+    return total(layer(e), graph)
+
+
+def there_and_back(x, e, graph, move, total):
+    return total(move(x, graph) * e[:, :1], graph)
+
+
+def spline(x, e, graph, layer):
+    return layer(2 * x, x[:, -1:])
+
+
+def plain(function):
+    return lambda a, b: Network(lambda x, e, graph: function(x))
+
+
+# By name, a network of `a` inputs and, where it is free to choose, `b` outputs.
+WEIGHTED = {
+    "dense": lambda a, b: Network(of_nodes, Dense(a, b)),
+    "dense with relu": lambda a, b: Network(of_nodes, Dense(a, b, relu=True)),
+    "dense on edges": lambda a, b: Network(of_edges, Dense(a, b), SumEdges()),
+    "spline": lambda a, b: Network(spline, kan(a, b)),
+    "refined spline": lambda a, b: Network(spline, kan(a, b, 1 + a % 3)),
+    "spline on edges": lambda a, b: Network(
+        lambda x, e, graph, layer, total: total(layer(e, e[:, :1]), graph), kan(a, b), SumEdges()
+    ),
+    "gru": lambda a, b: Network(along_graph, GRU(a, b)),
+    "two grus": lambda a, b: Network(
+        lambda x, e, graph, one, two: torch.cat([two(x, graph), one(x, graph)], 1),
+        GRU(a, b),
+        GRU(a, 2),
+    ),
+}
+UNWEIGHTED = {
+    "standardise": lambda a, b: Network(of_nodes, standardise(a)),
+    "constants": plain(lambda x: (3 - (x * 2 + 1) / 4).clamp(2, 3) - 1 / (x.abs() + 1)),
+    "relu": plain(lambda x: (-x).relu()),
+    "sigmoid": plain(lambda x: (30 * x).sigmoid()),
+    "tanh": plain(lambda x: torch.cat([x, 50 * x, 1e-3 * x], 1).tanh()),
+    "silu": plain(lambda x: nn.functional.silu(5 * x)),
+    "exp": plain(lambda x: (3 * x).exp()),
+    "log": plain(lambda x: ((8 * x).exp() + 1e-30).log()),
+    "sqrt": plain(lambda x: x.abs().sqrt()),
+    "arithmetic": plain(lambda x: (x * x - x[:, :1]) / (x.abs() + 1) + x.sum(1, keepdim=True)),
+    "softmax": plain(lambda x: (10 * x).softmax(1)),
+    "degree": lambda a, b: Network(lambda x, e, graph, degree: degree(graph), Degree()),
+    "sum of edges": lambda a, b: Network(of_edges, nn.Identity(), SumEdges()),
+    "from source": lambda a, b: Network(there_and_back, FromSource(), SumEdges()),
+    "from destination": lambda a, b: Network(there_and_back, FromDestination(), SumEdges()),
+    "sum of neighbours": lambda a, b: Network(along_graph, SumNeighbours()),
+    "two hops": lambda a, b: Network(
+        lambda x, e, g, hop: hop(x + hop(x, g), g) / 100, SumNeighbours()
+    ),
+}
+CASES = [(name, False) for name in WEIGHTED | UNWEIGHTED] + [(name, True) for name in WEIGHTED]
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0]}{', int8' * case[1]}")
+def exports(request, tmp_path_factory):
+    name, int8 = request.param
+    rng = np.random.default_rng([*name.encode()])
+    torch.manual_seed(0)
+    made = {}
+    for most in (3, 20, 70, 140):
+        a, b = map(int, rng.integers(1 + most // 3, most + 1, 2))
+        network = (WEIGHTED | UNWEIGHTED)[name](a, b)
+        folder = tmp_path_factory.mktemp("model")
+        made[a, b] = Exported(network, random_ticks(rng, a, a), folder, int8)
+    return made
+
+
+def test_random_shapes(exports, engine):
+    for shape, exported in exports.items():
+        got, expected = exported.on(engine), exported.expected
+        wrong = ~np.isclose(got, expected, rtol=2e-4, atol=1e-4).all(axis=1)
+        if exported.plan.precision == "int8" or any(op.basis for op in exported.plan.ops):
+            # An input within a float's error of a rounding boundary may fall either way.
+            assert wrong.mean() <= 0.02, f"inputs and outputs: {shape}"
+            assert np.abs(got - expected).max() < 0.05, f"inputs and outputs: {shape}"
+        else:
+            assert not wrong.any(), f"inputs and outputs: {shape}"
+
+
+def test_int8_sums_do_not_saturate(engine, tmp_path):
+    layer = Dense(1024, 2)
+    with torch.no_grad():
+        layer.linear.weight[0], layer.linear.weight[1] = 1, -1
+        layer.linear.bias.zero_()
+    layer.quantise(1.0)
+    ticks = [{"features": np.repeat([[-9.0], [9.0]], 1024, axis=1)}]
+    got = Exported(Network(of_nodes, layer), ticks, tmp_path).on(engine)
+    np.testing.assert_allclose(got, [[-1024, 1024], [1016, -1016]], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("edges", "sums"),
+    [
+        ([(0, 3), (1, 3), (2, 3)], [0, 0, 0, 6]),
+        ([], [0, 0, 0, 0]),
+        ([(1, 0), (1, 0)], [4, 0, 0, 0]),
+        ([(a, b) for a in range(4) for b in range(4)] * 3, [30, 30, 30, 30]),
+    ],
+    ids=["three into one", "no edges", "a repeated edge", "more edges than nodes"],
+)
+def test_graph_sums(engine, edges, sums, tmp_path):
+    def three_ways(x, e, graph, neighbours, source, total):
+        # The division is infinite on padding, which must not leak into a sum.
+        parts = [neighbours(x, graph), total(source(x, graph), graph), total(1 / (1 / e), graph)]
+        return torch.cat(parts, 1)
+
+    values = np.arange(1.0, 5)[:, None]
+    tick = {"features": values, "edges": edges, "edge_features": values[[a for a, _ in edges]]}
+    network = Network(three_ways, SumNeighbours(), FromSource(), SumEdges())
+    np.testing.assert_allclose(
+        Exported(network, [tick], tmp_path).on(engine).T, [sums] * 3, rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_splines_on_knots_at_the_ends_and_far_outside(engine, int8, tmp_path):
+    torch.manual_seed(1)
+    layer = kan(1, 3, refinements=2)
+    inputs = np.concatenate([[-1e6], layer.limit * layer.grid, [1e6]])
+    features = np.stack([np.tile(inputs, 2), np.repeat([0, 1], len(inputs))], 1)
+    network = Network(lambda x, e, graph, layer: layer(x[:, :1], x[:, 1:]), layer)
+    exported = Exported(network, [{"features": features}], tmp_path, int8)
+    got = exported.on(engine)
+    np.testing.assert_allclose(got, exported.expected, atol=1e-5)
+    for grid in np.split(got, 2):
+        np.testing.assert_array_equal(grid[[0, -1]], grid[[1, -2]])
+        assert (
+            np.abs(grid[[0, -1]] - layer.dense.linear.bias.detach().numpy()).max(axis=1).min()
+            > 0.01
+        )
+
+
+@pytest.mark.parametrize(("int8", "tolerance"), [(False, 1e-5), (True, 0.02)])
+def test_gru_follows_pytorch_for_a_thousand_steps(engine, int8, tolerance, tmp_path):
+    torch.manual_seed(2)
+    cell, layer = nn.GRUCell(6, 20), GRU(6, 20)
+    for dense, side in ((layer.from_input, "ih"), (layer.from_state, "hh")):
+        weight, bias = getattr(cell, f"weight_{side}"), getattr(cell, f"bias_{side}")
+        weight.data, bias.data = weight.data.half().float(), torch.randn(60) / 2
+        dense.linear.weight.data, dense.linear.bias.data = weight.data, bias.data
+    if int8:
+        layer.from_input.quantise(1.0)
+        layer.from_state.quantise(1.0)
+    inputs = torch.rand(1000, 3, 6) * 2 - 1
+    states = [torch.zeros(3, 20)]
+    for x in inputs:
+        states.append(cell(x, states[-1]).detach())
+
+    exported = Exported(
+        Network(along_graph, layer), [{"features": x.numpy()} for x in inputs], tmp_path
+    )
+    got = exported.on(engine)
+    np.testing.assert_allclose(got, torch.cat(states[1:]), atol=tolerance)
+    np.testing.assert_allclose(got, exported.expected, atol=tolerance / 2)
+
+
+def test_the_pretrained_model_agrees_with_the_portable_kernels(engine, ticks):
+    got, expected = (outputs_on(e, locate("dstf-gkan"), ticks[:30]) for e in (engine, "portable"))
+    errors = np.abs(got - expected)[:, 0]
+    assert errors.mean() < 5e-4
+    assert errors.max() < 0.1

@@ -1,0 +1,118 @@
+"""Small networks, exported, and run in PyTorch and on every engine."""
+
+import os
+import platform
+import subprocess
+
+import numpy as np
+import programs
+import pytest
+import torch
+from torch import nn
+
+import edgeguard
+from edgeguard.compression.quantise import quantise
+from edgeguard.training.batches import predict, sample_batch
+from edgeguard.training.dataset import prepare
+from edgeguard_export.plan.trace import trace
+from edgeguard_export.targets.egm import Contents, Interface, Rule, write_egm
+from edgeguard_export.targets.onnx import write_onnx
+from edgeguard_runtime.sources.recording import Truth, record
+
+HOST = {"x86_64": ["avx512", "avx2"], "aarch64": ["neon-dot", "neon"]}.get(platform.machine(), [])
+EMULATED = {"cortex-a57": "neon", "cortex-a76": "neon-dot"}
+ENGINES = [*HOST, "portable", *EMULATED, "onnxruntime"]
+
+
+class Network(nn.Module):
+    """Outputs `function(features, edge_features, graph, *layers)` as "value"."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+        self.unused = nn.Parameter(torch.zeros(1))
+
+    def forward(self, x, e, graph):
+        # The first feature is the log-odds of an attack, so that tests can dictate scores.
+        probabilities = torch.cat([x[:, :1] * 0, x[:, :1]], 1).softmax(1)
+        return {"probabilities": probabilities, "value": self.function(x, e, graph, *self.layers)}
+
+
+class Exported:
+    def __init__(self, network, ticks, folder, int8=False, rule=None, **timing):
+        features = [f"f{i}" for i in range(np.shape(ticks[0]["features"])[1])]
+        links = [f"e{i}" for i in range(np.shape(ticks[0].get("edge_features", [[]]))[1])]
+        medians = np.arange(len(features + links)) + 100.0
+        classes = ["normal", "attack"]
+        interface = Interface("test", features, links, classes, medians, **timing)
+        recording = record(ticks, features, links)
+        data = prepare([recording._replace(truth=Truth(classes, 0 * recording.nodes))], interface)
+        if int8:
+            quantise(network, sample_batch(data, torch.device("cpu"), rows=1))
+        self.ticks = [recording.tick(index) for index in range(recording.tick_count)]
+        self.expected = predict(network, data)["value"]
+        self.plan = trace(network, len(features), len(links))
+        self.path = folder / "model.egm"
+        self.path.write_bytes(write_egm(Contents(self.plan, interface, rule or Rule())))
+        self.path.with_suffix(".onnx").write_bytes(write_onnx(self.plan))
+
+    def on(self, engine):
+        return outputs_on(engine, self.path, self.ticks)[:, 2:]
+
+
+def outputs_on(engine, path, ticks):
+    """All of a model's outputs for all ticks, as rows."""
+    if engine in EMULATED:
+        command = [programs.tool("qemu-aarch64"), "-cpu", engine]
+        return replay(
+            [*command, programs.for_cortex_a57("tests/native/replay.c")],
+            path,
+            ticks,
+            EMULATED[engine],
+        )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEGUARD_ISA", "" if engine == "onnxruntime" else engine)
+        try:
+            detector = edgeguard.Detector(path, engine if engine == "onnxruntime" else "native")
+        except edgeguard.InputError:
+            pytest.skip(f"this CPU lacks {engine}")
+    assert engine in ("onnxruntime", detector.model.isa)
+    results = [detector.predict(**tick) for tick in ticks]
+    return np.vstack(
+        [np.hstack([*map(result.output, detector.model.outputs)]) for result in results]
+    )
+
+
+def replay(command, path, ticks, isa):
+    stream = b"".join(
+        np.uint32([len(tick["nodes"]), len(tick["edges"])]).tobytes()
+        + b"".join(tick[name].tobytes() for name in ("features", "nodes", "edges", "edge_features"))
+        for tick in ticks
+    )
+    environment = {**os.environ, "EDGEGUARD_ISA": ""}
+    done = subprocess.run([*command, path], input=stream, capture_output=True, env=environment)
+    assert (done.returncode, done.stderr.decode()) == (0, isa)
+    return np.frombuffer(done.stdout, np.float32).reshape(sum(len(t["nodes"]) for t in ticks), -1)
+
+
+def random_ticks(rng, features, edge_features=1, count=3, most_nodes=150):
+    """Nodes come and go in any order, and a few have most of the edges."""
+    ids = (
+        rng.integers(-(1 << 62), 1 << 62, most_nodes)
+        if rng.random() < 0.5
+        else np.arange(most_nodes)
+    )
+    ticks = []
+    for _ in range(count):
+        nodes = rng.permutation(ids)[: rng.integers(1, most_nodes + 1)]
+        edges = rng.integers(0, min(6 * len(nodes), 500))
+        destinations = (rng.random(edges) ** 3 * len(nodes)).astype(int)
+        ticks.append(
+            {
+                "features": rng.normal(size=(len(nodes), features)),
+                "nodes": nodes,
+                "edges": np.stack([rng.choice(nodes, edges), nodes[destinations]], 1),
+                "edge_features": rng.normal(size=(edges, edge_features)),
+            }
+        )
+    return ticks

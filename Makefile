@@ -31,9 +31,11 @@ format: .venv/tools
 # OpenVINO goes in without its dependencies, one of which sends telemetry.
 benchmarks: setup .venv/tools
 	$(PIP) --no-deps openvino
+	rm -rf build/benchmarks
 	$(BIN)/python -m benchmarks
 
 pretrained: setup
+	rm -rf build/benchmarks/training build/benchmarks/edge
 	$(BIN)/python -m benchmarks.pretrain
 
 .venv/created: constraints.txt

@@ -5,6 +5,7 @@ python -m benchmarks.location [SITE]
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,10 @@ def lying_one_at_a_time(site: Site, fold: int) -> list[Recording]:
 
 def squared_errors(folder: Path, recordings: list[Recording]) -> dict[str, np.ndarray]:
     data = prepare(recordings, describe("", recordings))
-    estimates = {"model": run(load_model(folder), recordings).prediction().locations}
+    estimates: dict[str, Any] = {
+        "model": run(load_model(folder), recordings).prediction().locations
+    }
+    assert data.truth.locations is not None
     errors = {
         name: np.square(estimate - data.truth.locations)[data.truth.labels > 0].sum(1)
         for name, estimate in {**estimates, **weighted_centroids(data)}.items()
@@ -76,9 +80,8 @@ def main(path: Path = GRENOBLE) -> bool:
     print_table(("Readings", "DSTF-GKAN", "Best weighted centroid", "Lower by"), rows)
     means = [f"{f1:.3f}" for f1 in np.mean(detection, axis=0)]
     print_table(("", "DSTF-GKAN", "LightGBM", "Best single feature"), [("Mean F1", *means)])
-    return all(
-        [meets(f"% below the centroid, {case.lower()}", gain, 20) for case, gain in gains.items()]
-    )  # noqa: C419
+    results = [meets(f"% below the centroid, {case.lower()}", gains[case], 20) for case in gains]
+    return all(results)
 
 
 if __name__ == "__main__":

@@ -120,12 +120,10 @@ class PeerWriter(OnnxWriter):
         sums = self.emit("ScatterElements", zeros, index, values, axis=1, reduction="add")
         return self.emit("Transpose", sums)
 
-    def sum_neighbours(self, op: Op) -> str:
+    def sum_sources(self, x: str) -> str:
         if self.spelling.neighbours == "sparse":
-            return super().sum_neighbours(op)
-        return self.emit(
-            "MatMul", self.input("adjacency", self.nodes, self.nodes), self.value(op.a)
-        )
+            return super().sum_sources(x)
+        return self.emit("MatMul", self.input("adjacency", self.nodes, self.nodes), x)
 
     def spline(self, op: Op) -> str:
         """As truncated powers, each over the whole row, with the basis folded into the weights."""
@@ -197,7 +195,7 @@ class PeerWriter(OnnxWriter):
 
 
 def _knots_of(splines: np.ndarray) -> list[float]:
-    """The inner knots of a table's B-splines and the coarse grid's, by adding whichever fits best."""
+    """The inner knots of both grids. Refined ones are found by what fits the table best."""
     u = np.linspace(-1, 1, SPLINE_LEVELS)
     knots = [-0.6, -0.2, 0.2, 0.6]
 

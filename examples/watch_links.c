@@ -39,8 +39,9 @@ static int64_t id_of(const char* name) {
 /* Cuts the next cell off a line. */
 static const char* cell(char** line) {
   char* start = *line;
-  *line += strcspn(start, ",\r\n");
-  if (**line) *(*line)++ = '\0';
+  char* end = strpbrk(start, ",\r\n");
+  if (end) *end = '\0';
+  *line = end ? end + 1 : strchr(start, '\0');
   return start;
 }
 

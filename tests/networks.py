@@ -5,12 +5,12 @@ import platform
 import subprocess
 
 import numpy as np
-import programs
 import pytest
 import torch
 from torch import nn
 
 import edgeguard
+import programs
 from edgeguard.compression.quantise import quantise
 from edgeguard.training.batches import predict, sample_batch
 from edgeguard.training.dataset import prepare

@@ -188,7 +188,7 @@ typedef struct eg_recording_results {
 typedef struct eg_recording_inputs {
   float* features;
   float* edge_features;
-  int32_t* sources;      /* rows within the edge's own tick */
+  int32_t* sources; /* rows within the edge's own tick */
   int32_t* destinations;
   int64_t* lives; /* for each row, a number shared by the rows that share one recurrent state */
 } eg_recording_inputs;

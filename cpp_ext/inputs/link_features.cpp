@@ -74,9 +74,14 @@ uint32_t describe_edges(eg_links& links) {
     for (int end = 0; end < 2; ++end, ++edge) {
       const Direction &out = pair.from[end], &in = pair.from[1 - end];
       const float gap = paired ? out.rssi.mean - in.rssi.mean : 0;
-      const float row[EG_LINKS_EDGE_FEATURES] = {
-          rssi, range, claim_error, gap, out.heard.mean, sqrtf(pair.variance.mean),
-          pair.pdr.or_else(NAN), pair.delay.or_else(NAN)};
+      const float row[EG_LINKS_EDGE_FEATURES] = {rssi,
+                                                 range,
+                                                 claim_error,
+                                                 gap,
+                                                 out.heard.mean,
+                                                 sqrtf(pair.variance.mean),
+                                                 pair.pdr.or_else(NAN),
+                                                 pair.delay.or_else(NAN)};
       memcpy(links.edge_features + edge * EG_LINKS_EDGE_FEATURES, row, sizeof row);
       links.edges[2 * edge] = links.ids[pair.ends[1 - end]];
       links.edges[2 * edge + 1] = links.ids[pair.ends[end]];
@@ -99,19 +104,18 @@ void describe_nodes(eg_links& links) {
     const Radio& radio = links.radios[i];
     if (radio.row < 0) continue;
     const LinkSums& sums = links.sums[radio.row];
-    const float row[EG_LINKS_FEATURES] = {
-        radio.x,
-        radio.y,
-        float(radio.located),
-        float(radio.age),
-        radio.activity.mean,
-        float(fabs(links.tick - radio.last_tick)),
-        sums.links,
-        sums.links > 0 ? sums.rssi / sums.links : kNoSignal,
-        sums.gap / fmaxf(sums.paired, 1),
-        sqrtf(sums.claim_error / fmaxf(sums.claims, 1)),
-        radio.loss.or_else(0),
-        radio.swing.or_else(0)};
+    const float row[EG_LINKS_FEATURES] = {radio.x,
+                                          radio.y,
+                                          float(radio.located),
+                                          float(radio.age),
+                                          radio.activity.mean,
+                                          float(fabs(links.tick - radio.last_tick)),
+                                          sums.links,
+                                          sums.links > 0 ? sums.rssi / sums.links : kNoSignal,
+                                          sums.gap / fmaxf(sums.paired, 1),
+                                          sqrtf(sums.claim_error / fmaxf(sums.claims, 1)),
+                                          radio.loss.or_else(0),
+                                          radio.swing.or_else(0)};
     memcpy(links.features + size_t(radio.row) * EG_LINKS_FEATURES, row, sizeof row);
     links.nodes[radio.row] = links.ids[i];
   }

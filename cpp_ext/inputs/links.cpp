@@ -88,7 +88,8 @@ void forget(eg_links& links, double now) {
       if (silent(direction.last_tick)) direction.rssi = {};
     }
     for (int32_t& end : pair.ends) end = links.radios[end].row;
-    if ((pair.from[0].rssi.count || pair.from[1].rssi.count) && (pair.ends[0] | pair.ends[1]) >= 0) {
+    if ((pair.from[0].rssi.count || pair.from[1].rssi.count) &&
+        (pair.ends[0] | pair.ends[1]) >= 0) {
       links.pairs[links.pair_count++] = pair;
     }
   }
@@ -198,7 +199,8 @@ eg_status eg_links_place(eg_links* links, int64_t node, double x_m, double y_m, 
   const bool located = !isnan(x_m) && !isnan(y_m);
   if (located && fmax(fabs(x_m), fabs(y_m)) > EG_LINKS_MAX_COORDINATE_M) {
     return fail(error, EG_BAD_ARGUMENT,
-                "(%g, %g) is over 100 km from the origin; subtract a point near the site", x_m, y_m);
+                "(%g, %g) is over 100 km from the origin; subtract a point near the site", x_m,
+                y_m);
   }
   if (!located && links->radio_index.at(node, links->ids) == Index::kAbsent) return EG_OK;
   const int32_t found = find_or_add_radio(*links, node);
@@ -237,7 +239,8 @@ eg_status eg_links_add(eg_links* links, const eg_link_report* reports, size_t co
     }
     const int32_t source = find_or_add_radio(*links, report.source);
     const int32_t destination = find_or_add_radio(*links, report.destination);
-    Pair* pair = (source | destination) < 0 ? nullptr : find_or_add_pair(*links, source, destination);
+    Pair* pair =
+        (source | destination) < 0 ? nullptr : find_or_add_pair(*links, source, destination);
     if (!pair) return no_room(*links, error);
     record(*links, report, source, destination, *pair);
   }

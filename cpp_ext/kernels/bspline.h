@@ -1,5 +1,5 @@
 // A KAN layer: each input, clamped to the grid and rounded to one of 256 levels, selects a row of
-// basis values (the B-splines, then SiLU), and one matrix product weighs them all. Rows for which
+// basis values (SiLU, then the B-splines), and one matrix product weighs them all. Rows for which
 // `b` is positive read the coarse grid's table.
 #pragma once
 
@@ -9,40 +9,47 @@ namespace eg {
 namespace {
 
 template <typename Arithmetic>
-inline void bspline(const Op& op, const Tile& tile) {
-  const float gain = op.constants[0], offset = op.constants[1];
-  const int words = op.basis_words, stride = op.basis_stride, vectors = tile.vectors;
-  const Float* coarse = tile.column(op.b, 0);
-  const float* basis = &op.basis->real;
+struct BSpline {
+  // Offsets are found for this many channels first, so that reading them never waits on a store.
+  static constexpr int kChannels = 8;
 
-  for (int c = 0; c < op.a.count; ++c) {
-    // Found for the whole column first, so that the scalar loads do not wait on the vector store.
-    Int at[kTileRows[kEdges] / kLanes];
-    const Float* x = tile.column(op.a, c);
-    for (int v = 0; v < vectors; ++v) {
-      const Float level = clamp(x[v] * gain + offset, 0, kSplineLevels - 1) + kRounder;
-      at[v] = (((Int)level & (kSplineLevels - 1)) | ((coarse[v] > 0) & kSplineLevels)) * stride;
-    }
-    Int* out = work_column(tile, c * words);
-    for (int word = 0; word < words; ++word) {
-      tile.frame.work_columns[c * words + word] = (const Word*)(out + word * vectors);
-    }
-    const auto* index = (const uint32_t*)at;
-    asm("" : "+r"(index) : : "memory");  // loading lanes is cheaper than extracting them
-    for (int v = 0; v < vectors; ++v, index += kLanes) {
-      for (int word = 0; word < words; word += 4) {
-        const float* rows[kLanes];
-        for (int lane = 0; lane < kLanes; ++lane) rows[lane] = basis + word + index[lane];
-        Float values[4];
-        gather_quad(rows, 0, values);
-        for (int i = 0; i < 4; ++i) {
-          if (word + i < words) out[(word + i) * vectors + v] = (Int)Arithmetic::input(values[i]);
+  template <int Vectors>
+  static void run(const Op& op, const Tile& tile, int v) {
+    const float gain = op.constants[0], offset = op.constants[1];
+    const int channels = op.a.count, words = op.basis_words, stride = op.basis_stride;
+    const float* basis = &op.basis->real;
+    const Packed<Vectors> packed = {(Int*)tile.frame.work};
+    Int grid[Vectors];
+    for (int r = 0; r < Vectors; ++r) grid[r] = (tile.column(op.b, 0)[v + r] > 0) & kSplineLevels;
+
+    for (int first = 0; first < channels; first += kChannels) {
+      const int count = channels - first < kChannels ? channels - first : kChannels;
+      Unsigned rows[kChannels][Vectors];
+      for (int c = 0; c < count; ++c) {
+        const Float* x = tile.column(op.a, first + c) + v;
+        for (int r = 0; r < Vectors; ++r) {
+          const Float level = clamp(x[r] * gain + offset, 0, kSplineLevels - 1) + kRounder;
+          rows[c][r] = (Unsigned)((((Int)level & (kSplineLevels - 1)) | grid[r]) * stride);
         }
+      }
+      for (int c = 0; c < count; ++c) look_up(basis, rows[c], words, packed[(first + c) * words]);
+    }
+    product<Arithmetic, Vectors>(op, tile, v, packed);
+  }
+
+  // Writes whole quads of words; those past this channel's are overwritten by the next one's.
+  template <int Vectors>
+  static EG_INLINE void look_up(const float* basis, const Unsigned (&rows)[Vectors], int words,
+                                Int* out) {
+    for (int word = 0; word < words; word += 4) {
+      for (int r = 0; r < Vectors; ++r) {
+        Float values[4];
+        gather_quad(basis + word, rows[r], values);
+        for (int i = 0; i < 4; ++i) out[(word + i) * Vectors + r] = Arithmetic::input(values[i]);
       }
     }
   }
-  for_row_blocks<Product<Arithmetic>>(op, tile);
-}
+};
 
 }  // namespace
 }  // namespace eg

@@ -10,10 +10,22 @@ EG_INLINE float* table_of(const Op& op, const Frame& frame) {
   return frame.tables + frame.table_rows * op.table_offset;
 }
 
-// Copies `a` to rows in the caller's order, before a stage that reads it by source.
+// A GCN's D^-1/2 for the vector of nodes at `row`, or 1 for a plain sum.
+EG_INLINE Float normaliser(const Op& op, const Graph& graph, int row) {
+  if (!op.option) return splat(1);
+  return 1.0F / sqrt(to_float(*(const Int*)(graph.degree + row)) + 1.0F);
+}
+
+// Copies `a` to rows, before a stage that reads it by source. Row 0, for padding, stays zero.
 inline void fill_table(const Op& op, const Frame& frame) {
-  write_tile({table_of(op, frame), frame.graph.order}, op.table_width,
-             tile_at(frame, kNodes, 0, frame.spaces[kNodes].rows), op.a);
+  const Rows<float> table = {table_of(op, frame) + op.table_width, frame.graph.order};
+  for_each_tile(frame, kNodes, [&](const Tile& tile) {
+    Float scales[kMostVectors];
+    for (int v = 0; v < tile.vectors; ++v) {
+      scales[v] = normaliser(op, frame.graph, tile.start + v * kLanes);
+    }
+    write_tile(table, op.table_width, tile, op.a, [&scales](int v) { return scales[v]; });
+  });
 }
 
 inline void degree(const Op& op, const Tile& tile) {
@@ -35,59 +47,84 @@ inline void from_destination(const Op& op, const Tile& tile) {
   }
 }
 
-// Sums edge values into their destinations. A node's edges may go on in the next tile.
+// Sums edge values into their destinations. The running sum is stored after every edge and zeroed
+// by a mask at each node's first, so no branch depends on a degree.
 inline void sum_edges(const Op& op, const Tile& tile) {
   const Graph& graph = tile.frame.graph;
   const int32_t* owner = graph.owner + tile.start / kLanes;
   const int32_t* rank = graph.rank + tile.start / kLanes;
-  for (int v = 0; v < tile.vectors;) {
-    const int row = owner[v], first = v;
-    Int real[kTileRows[kEdges] / kLanes];
-    for (; v < tile.vectors && owner[v] == row; ++v) {
-      real[v] = *(const Int*)(graph.degree + row) > rank[v];
+  const int vectors = tile.vectors;
+  Int real[kMostVectors], continues[kMostVectors];
+  for (int v = 0; v < vectors; ++v) {
+    real[v] = *(const Int*)(graph.degree + owner[v]) > rank[v];
+    continues[v] = Int{} - (rank[v] > 0);
+  }
+  // Two channels at a time hide the latency of the sum. An odd last one is done twice.
+  for (int c = 0; c < op.out.count; c += 2) {
+    const int pair[2] = {c, c + 1 < op.out.count ? c + 1 : c};
+    const Int* in[2];
+    float* out[2];
+    Float sum[2];
+    for (int i = 0; i < 2; ++i) {
+      in[i] = (const Int*)tile.column(op.a, pair[i]);
+      out[i] = tile.node_column(op.out, pair[i]);
+      sum[i] = *(const Float*)(out[i] + owner[0]);  // a node's edges may span two tiles
     }
-    for (int c = 0; c < op.out.count; ++c) {
-      const Int* in = (const Int*)tile.column(op.a, c);
-      Float* out = (Float*)(tile.node_column(op.out, c) + row);
-      Float sum = rank[first] ? *out : Float{};
-      for (int i = first; i < v; ++i) sum += (Float)(in[i] & real[i]);
-      *out = sum;
+    for (int v = 0; v < vectors; ++v) {
+      const int row = owner[v];
+      for (int i = 0; i < 2; ++i) {
+        sum[i] = (Float)((Int)sum[i] & continues[v]) + (Float)(in[i][v] & real[v]);
+        *(Float*)(out[i] + row) = sum[i];
+      }
     }
   }
 }
 
 // Sums `Vectors` vectors of the table over the sources of each node in one vector of nodes.
 template <int Vectors>
-EG_INLINE void sum_sources(const Op& op, const Tile& tile, int v, int channel) {
+EG_INLINE void sum_sources(const Op& op, const Tile& tile, int v, int channel, Float scale) {
   const Graph& graph = tile.frame.graph;
-  const int row = tile.start + v * kLanes;
+  const int row = tile.start + v * kLanes, depth = graph.degree[row];
   const float* table = table_of(op, tile.frame) + channel;
-  const int32_t* sources = graph.source + graph.first_edge[row / kLanes];
   const size_t stride = op.table_width;
+  constexpr int kTogether = kLanes < 8 / Vectors ? kLanes : 8 / Vectors;
 
   Float sums[kLanes][Vectors];
-  const float* rows[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) {
-    Float sum[Vectors] = {};
-    const int32_t* source = sources + lane;
-    for (int left = graph.degree[row + lane]; left > 0; --left, source += kLanes) {
-      const Float* x = (const Float*)(table + *source * stride);
-      for (int i = 0; i < Vectors; ++i) sum[i] += x[i];
+  for (int first = 0; first < kLanes; first += kTogether) {
+    Float sum[kTogether][Vectors];
+    for (int lane = 0; lane < kTogether; ++lane) {
+      const size_t own = op.option ? graph.order[row + first + lane] + 1 : 0;
+      for (int i = 0; i < Vectors; ++i) sum[lane][i] = ((const Float*)(table + own * stride))[i];
     }
-    for (int i = 0; i < Vectors; ++i) sums[lane][i] = sum[i];
-    rows[lane] = (const float*)sums[lane];
+    const int32_t* sources = graph.source + graph.first_edge[row / kLanes] + first;
+    for (int rank = 0; rank < depth; ++rank, sources += kLanes) {
+      for (int lane = 0; lane < kTogether; ++lane) {
+        const Float* x = (const Float*)(table + uint32_t(sources[lane]) * stride);
+        for (int i = 0; i < Vectors; ++i) sum[lane][i] += x[i];
+      }
+    }
+    for (int lane = 0; lane < kTogether; ++lane) {
+      for (int i = 0; i < Vectors; ++i) sums[first + lane][i] = sum[lane][i];
+    }
   }
-  const int left = op.out.count - channel, width = Vectors * kLanes;
-  read_rows(rows, width, tile, {op.out.index + channel, left < width ? left : width}, v);
+
+  Unsigned offsets = {};
+  for (int lane = 0; lane < kLanes; ++lane) offsets[lane] = lane * Vectors * kLanes;
+  for (int c = 0; c < Vectors * kLanes && channel + c < op.out.count; c += 4) {
+    Float *columns[4], x[4];
+    quad_of_columns(tile, op.out, channel + c, columns);
+    gather_quad((const float*)sums + c, offsets, x);
+    for (int i = 3; i >= 0; --i) columns[i][v] = x[i] * scale;
+  }
 }
 
-// out[i] = sum of a[j] over the edges from j to i.
+// out[i] = sum of a[j] over the edges from j to i; or, as in a GCN, D^-1/2 (A + I) D^-1/2 a.
 inline void sum_neighbours(const Op& op, const Tile& tile) {
   for (int v = 0; v < tile.vectors; ++v) {
+    const Float scale = normaliser(op, tile.frame.graph, tile.start + v * kLanes);
     int c = 0;
-    for (; op.out.count - c > 3 * kLanes; c += 4 * kLanes) sum_sources<4>(op, tile, v, c);
-    for (; op.out.count - c > kLanes; c += 2 * kLanes) sum_sources<2>(op, tile, v, c);
-    if (c < op.out.count) sum_sources<1>(op, tile, v, c);
+    for (; op.out.count - c > kLanes; c += 2 * kLanes) sum_sources<2>(op, tile, v, c, scale);
+    if (c < op.out.count) sum_sources<1>(op, tile, v, c, scale);
   }
 }
 

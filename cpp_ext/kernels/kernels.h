@@ -36,10 +36,12 @@ enum Kind : uint32_t {
 
 constexpr int kMaxLanes = 16;
 // Rows that go through a whole stage together, so that its temporaries stay in the L1 cache.
-constexpr int kTileRows[kDomainCount] = {64, 128};
-constexpr int kDenseBlock = 4;  // outputs computed together
-constexpr int kGruBlock = 3;    // the reset, update and candidate gates of one channel
+constexpr int kTileRows = 128;
+constexpr int kMaxBlockRows = 64;  // that go through a matrix together
+constexpr int kDenseBlock = 4;     // outputs computed together
+constexpr int kGruBlock = 3;       // the reset, update and candidate gates of one channel
 constexpr int kSplineLevels = 256;
+constexpr int kSpareWords = 3;  // of work space, since splines write four words at a time
 
 // One 32-bit lane: a float, or as many 8-bit channels as the instruction set multiplies at once.
 union Word {
@@ -54,8 +56,8 @@ struct Columns {
 
 struct Matrix {
   bool int8;
-  int words;         // of input, for one row
-  float input_gain;  // reciprocal of the input's quantisation step
+  int words;            // of input, for one row
+  float input_gain;     // reciprocal of the input's quantisation step
   const Word* weights;  // [output block][word][output in block]
   const Word* start;    // [output] first value of the accumulator
   const float* scale;   // [output] from the accumulator to real units (INT8)
@@ -66,7 +68,8 @@ struct Op {
   Kind kind;
   Domain domain;
   bool starts_stage;
-  uint32_t option;  // a Source, Sink, Function or Operator; for kDense, whether ReLU follows
+  // A Source, Sink, Function or Operator; or whether kDense has ReLU, or kSumNeighbours is a GCN's.
+  uint32_t option;
   Columns a, b, out;
   const float* constants;  // kAffine: [channel][gain, offset, low, high]; kSpline: gain, offset
   Matrix matrix, recurrent;
@@ -85,6 +88,7 @@ struct Rows {
 // The first `kept` columns of a domain hold every row; the others hold one tile.
 struct Space {
   float* const* columns;
+  float** in_tile;  // the same, with the kept ones moved on to the current tile
   int kept;
   int rows;  // a whole number of vectors
 };
@@ -96,7 +100,7 @@ struct Graph {
   const int32_t* order;       // [node row] the caller's row; padding repeats the last
   const int32_t* degree;      // [node row]
   const int32_t* first_edge;  // [node vector] edge row
-  const int32_t* source;      // [edge row] the caller's row
+  const int32_t* source;      // [edge row] the caller's row plus 1; 0 for padding
   const int32_t* owner;       // [edge vector] node row
   const int32_t* rank;        // [edge vector]
 };
@@ -108,8 +112,7 @@ struct Frame {
   Rows<float> sinks[kSinkCount];
   float* tables;
   size_t table_rows;
-  Word* work;
-  const Word** work_columns;
+  Word* work;  // packed inputs of a matrix, for one block of rows
 };
 
 struct Kernels {

@@ -6,54 +6,77 @@
 namespace eg {
 namespace {
 
+// Vectors of rows that lie `stride` floats wide in memory, at these offsets from `data`.
 template <typename T>
-EG_INLINE void point_at(T* data, const int32_t* index, int stride, T* (&rows)[kLanes]) {
-  for (int lane = 0; lane < kLanes; ++lane) rows[lane] = data + size_t(index[lane]) * stride;
+struct Scattered {
+  T* data;
+  int stride;
+  Unsigned offsets[kMostVectors];
+
+  EG_INLINE Scattered(Rows<T> rows, int row_floats, const Tile& tile)
+      : data(rows.data), stride(row_floats) {
+    const auto* index = (const Unsigned*)(rows.index + tile.start);
+    for (int v = 0; v < tile.vectors; ++v) offsets[v] = index[v] * uint32_t(stride);
+  }
+
+  // Where the quad with `channel` starts: there, unless it would then pass the end of the row.
+  EG_INLINE int quad_at(int channel) const { return channel + 4 <= stride ? channel : stride - 4; }
+};
+
+// Past the tensor's last channel, that one again.
+EG_INLINE void quad_of_columns(const Tile& tile, Columns tensor, int first, Float* (&columns)[4]) {
+  for (int i = 0; i < 4; ++i) {
+    columns[i] = tile.column(tensor, first + i < tensor.count ? first + i : tensor.count - 1);
+  }
 }
 
-// Fills vector `v` of `out` from rows of `stride` floats. The last quad may overlap the one before
-// it, so that nothing past a row's end is touched.
-EG_INLINE void read_rows(const float* const* rows, int stride, const Tile& tile, Columns out,
-                         int v) {
+inline void read_tile(Rows<const float> rows, int stride, const Tile& tile, Columns out) {
+  const Scattered<const float> from(rows, stride, tile);
+  const int vectors = tile.vectors;
   if (stride < 4) {
     for (int c = 0; c < out.count; ++c) {
-      for (int lane = 0; lane < kLanes; ++lane) tile.column(out, c)[v][lane] = rows[lane][c];
+      for (int v = 0; v < vectors; ++v) {
+        for (int lane = 0; lane < kLanes; ++lane) {
+          tile.column(out, c)[v][lane] = from.data[from.offsets[v][lane] + c];
+        }
+      }
     }
     return;
   }
-  for (int quad = 0; quad < out.count; quad += 4) {
-    const int at = quad + 4 > stride ? stride - 4 : quad;
-    Float x[4];
-    gather_quad(rows, at, x);
-    for (int i = 0; i < 4; ++i) {
-      if (at + i < out.count) tile.column(out, at + i)[v] = x[i];
-    }
-  }
-}
-
-inline void read_tile(Rows<const float> from, int stride, const Tile& tile, Columns out) {
-  for (int v = 0; v < tile.vectors; ++v) {
-    const float* rows[kLanes];
-    point_at(from.data, from.index + tile.start + v * kLanes, stride, rows);
-    read_rows(rows, stride, tile, out, v);
-  }
-}
-
-inline void write_tile(Rows<float> to, int stride, const Tile& tile, Columns in) {
-  for (int v = 0; v < tile.vectors; ++v) {
-    float* rows[kLanes];
-    point_at(to.data, to.index + tile.start + v * kLanes, stride, rows);
-    if (stride < 4) {
-      for (int c = 0; c < in.count; ++c) {
-        for (int lane = kLanes - 1; lane >= 0; --lane) rows[lane][c] = tile.column(in, c)[v][lane];
-      }
-      continue;
-    }
-    for (int quad = 0; quad < in.count; quad += 4) {
-      const int at = quad + 4 > stride ? stride - 4 : quad;
+  for (int c = 0; c < out.count; c += 4) {
+    const int at = from.quad_at(c);
+    Float* columns[4];
+    quad_of_columns(tile, out, at, columns);
+    for (int v = 0; v < vectors; ++v) {
       Float x[4];
-      for (int i = 0; i < 4; ++i) x[i] = at + i < in.count ? tile.column(in, at + i)[v] : Float{};
-      scatter_quad(x, rows, at);
+      gather_quad(from.data + at, from.offsets[v], x);
+      for (int i = 3; i >= 0; --i) columns[i][v] = x[i];  // so that a repeated column ends right
+    }
+  }
+}
+
+// The inverse, with vector `v` multiplied by `scale(v)`.
+template <typename Scale>
+EG_INLINE void write_tile(Rows<float> rows, int stride, const Tile& tile, Columns in, Scale scale) {
+  const Scattered<float> to(rows, stride, tile);
+  const int vectors = tile.vectors;
+  if (stride < 4) {
+    for (int c = 0; c < in.count; ++c) {
+      for (int v = 0; v < vectors; ++v) {
+        const Float x = tile.column(in, c)[v] * scale(v);
+        for (int lane = kLanes - 1; lane >= 0; --lane) to.data[to.offsets[v][lane] + c] = x[lane];
+      }
+    }
+    return;
+  }
+  // One vector of rows is finished before the next: a whole tile's would overflow a cache set.
+  for (int v = 0; v < vectors; ++v) {
+    for (int c = 0; c < in.count; c += 4) {
+      const int at = to.quad_at(c);
+      Float *columns[4], x[4];
+      quad_of_columns(tile, in, at, columns);
+      for (int i = 0; i < 4; ++i) x[i] = columns[i][v] * scale(v);
+      scatter_quad(x, to.data + at, to.offsets[v]);
     }
   }
 }
@@ -63,7 +86,7 @@ inline void load(const Op& op, const Tile& tile) {
 }
 
 inline void store(const Op& op, const Tile& tile) {
-  write_tile(tile.frame.sinks[op.option], op.a.count, tile, op.a);
+  write_tile(tile.frame.sinks[op.option], op.a.count, tile, op.a, [](int) { return 1.0F; });
 }
 
 // Whether every value lies in [-limit, limit]. As integers, NaNs sort above every number.

@@ -21,9 +21,9 @@ constexpr Kernel kKernels[kKindCount][2] = {
     {unary},
     {binary},
     {softmax},
-    {dense<FloatArithmetic>, dense<Int8Arithmetic>},
-    {bspline<FloatArithmetic>, bspline<Int8Arithmetic>},
-    {gru<FloatArithmetic>, gru<Int8Arithmetic>},
+    {in_row_blocks<Dense<FloatArithmetic>>, in_row_blocks<Dense<Int8Arithmetic>>},
+    {in_row_blocks<BSpline<FloatArithmetic>>, in_row_blocks<BSpline<Int8Arithmetic>>},
+    {in_row_blocks<Gru<FloatArithmetic>>, in_row_blocks<Gru<Int8Arithmetic>>},
     {degree},
     {from_source},
     {from_destination},
@@ -35,12 +35,9 @@ inline void run_stage(const Op* first, const Op* end, const Frame& frame) {
   for (const Op* op = first; op != end; ++op) {
     if (op->table_width) fill_table(*op, frame);
   }
-  const int rows = frame.spaces[first->domain].rows, step = kTileRows[first->domain];
-  for (int start = 0; start < rows; start += step) {
-    const Tile tile =
-        tile_at(frame, first->domain, start, rows - start < step ? rows - start : step);
+  for_each_tile(frame, first->domain, [first, end](const Tile& tile) {
     for (const Op* op = first; op != end; ++op) kKernels[op->kind][op->matrix.int8](*op, tile);
-  }
+  });
 }
 
 constexpr Kernels kernels_named(const char* name) {

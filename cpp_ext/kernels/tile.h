@@ -6,16 +6,16 @@
 namespace eg {
 namespace {
 
+constexpr int kMostVectors = kTileRows / kLanes;
+
 struct Tile {
   const Frame& frame;
-  float* const* columns;
-  int kept;
-  int start;  // first row
+  float* const* columns;  // each from this tile's first row
+  int start;
   int vectors;
 
   EG_INLINE Float* column(const Columns& tensor, int channel) const {
-    const int index = tensor.index[channel];
-    return (Float*)(columns[index] + (index < kept ? start : 0));
+    return (Float*)columns[tensor.index[channel]];
   }
 
   // A column of every node, for kernels that reach across edges.
@@ -24,9 +24,15 @@ struct Tile {
   }
 };
 
-EG_INLINE Tile tile_at(const Frame& frame, Domain domain, int start, int rows) {
-  const Space& space = frame.spaces[domain];
-  return {frame, space.columns, space.kept, start, rows / kLanes};
+// Calls visit(tile) for each tile of a domain.
+template <typename Visit>
+EG_INLINE void for_each_tile(const Frame& frame, Domain domain, Visit visit) {
+  const Space space = frame.spaces[domain];
+  for (int start = 0; start < space.rows; start += kTileRows) {
+    for (int c = 0; c < space.kept; ++c) space.in_tile[c] = space.columns[c] + start;
+    const int rows = space.rows - start < kTileRows ? space.rows - start : kTileRows;
+    visit(Tile{frame, space.in_tile, start, rows / kLanes});
+  }
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 //   to_float, sqrt
 //   min, max              return the second argument if the first is NaN
 //   arrange, spread, dot  sum += inputs . weights, over kChannelsPerWord channels in each lane
-//   load_quads            four floats from each of rows 0, 4, 8, ...
+//   load_quads            four floats from each of offsets 0, 4, 8, ...
 //   zip_low, zip_high     interleave two vectors within each group of four lanes
 #pragma once
 
@@ -15,7 +15,8 @@
 namespace eg {
 namespace {
 
-using Unsigned = uint32_t __attribute__((vector_size(sizeof(Int))));
+using Unsigned = uint32_t __attribute__((vector_size(sizeof(Int)), may_alias));
+using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
 
 // Adding this leaves a small number, rounded half to even, in the low bits of the float.
 constexpr float kRounder = 12582912.0F;
@@ -27,8 +28,8 @@ EG_INLINE Float clamp(Float x, float low, float high) {
 EG_INLINE Float abs(Float x) { return (Float)((Int)x & 0x7fffffff); }
 
 // Saturates rather than overflow. The polynomial is a minimax fit on [-1/2, 1/2], good to 1e-7.
-EG_INLINE Float exp2(Float x) {
-  x = clamp(x, -125.0F, 125.0F);
+EG_INLINE Float exp2(Float x, float limit = 125) {
+  x = clamp(x, -limit, limit);
   const Float rounded = x + kRounder;
   const Float f = x - (rounded - kRounder);
   Float power = f * 0.00132647F + 0.00967151F;
@@ -65,18 +66,24 @@ EG_INLINE void transpose_quads(Float (&x)[4]) {
   x[3] = zip_high(b, d);
 }
 
-// channels[c][lane] = rows[lane][at + c]. Several times faster than a hardware gather.
-EG_INLINE void gather_quad(const float* const* rows, int at, Float (&channels)[4]) {
-  for (int i = 0; i < 4; ++i) channels[i] = load_quads(rows + i, at);
+// channels[c][lane] = base[offsets[lane] + c]. Several times faster than a hardware gather.
+EG_INLINE void gather_quad(const float* base, const Unsigned& offsets, Float (&channels)[4]) {
+  const auto* at = (const uint32_t*)&offsets;
+  // Hidden from the compiler, which would compute every address ahead and spill them.
+  asm("" : "+r"(base), "+r"(at) : "m"(offsets));
+  for (int i = 0; i < 4; ++i) channels[i] = load_quads(base, at + i);
   transpose_quads(channels);
 }
 
 // The inverse. Lanes are written last to first, so a real row wins over padding that repeats it.
-EG_INLINE void scatter_quad(Float (&channels)[4], float* const* rows, int at) {
+EG_INLINE void scatter_quad(Float (&channels)[4], float* base, const Unsigned& offsets) {
+  const auto* at = (const uint32_t*)&offsets;
+  asm("" : "+r"(base), "+r"(at) : "m"(offsets));
   transpose_quads(channels);
   for (int lane = kLanes - 1; lane >= 0; --lane) {
-    const Float& x = channels[lane % 4];
-    __builtin_memcpy(rows[lane] + at, (const char*)&x + lane / 4 * 16, 16);
+    const Float x = channels[lane % 4];
+    const int first = lane / 4 * 4;
+    *(Quad*)(base + at[lane]) = Quad{x[first], x[first + 1], x[first + 2], x[first + 3]};
   }
 }
 

@@ -71,7 +71,8 @@ void read_inputs(Cursor& cursor, eg_model& model) {
   const Array<float> medians = cursor.array<float>(features.count + edge_features.count);
   const Array<float> period = cursor.finite(1);
   const Array<uint32_t> ticks = cursor.array<uint32_t>(2);
-  for (const float median : medians) cursor.require(!__builtin_isinf(median), "a median is infinite");
+  for (const float median : medians)
+    cursor.require(!__builtin_isinf(median), "a median is infinite");
   if (!cursor.ok()) return;
   cursor.require(period[0] >= 0 && ticks[0] < 255 && ticks[1] >= 1 && ticks[1] <= kMaxTicks,
                  "its timing is out of range");
@@ -119,8 +120,10 @@ struct Section {
 };
 
 // In the file's order. The sections after these are for tools, and only their bounds are checked.
-constexpr Section kSections[] = {{"NAME", read_identity}, {"FEED", read_inputs},
-                                 {"OUTS", read_outputs},  {"PLAN", read_plan},
+constexpr Section kSections[] = {{"NAME", read_identity},
+                                 {"FEED", read_inputs},
+                                 {"OUTS", read_outputs},
+                                 {"PLAN", read_plan},
                                  {"RULE", read_rule}};
 
 // Returns what is wrong, or null.
@@ -160,7 +163,8 @@ eg_status check_header(const uint8_t* data, size_t bytes, eg_error* error) {
                 bytes < header.bytes ? "cut short" : "too long", bytes, header.bytes);
   }
   if (header.checksum != checksum(data + sizeof header, bytes - sizeof header)) {
-    return fail(error, EG_BAD_MODEL, "the model fails its checksum, so it was altered; copy it again");
+    return fail(error, EG_BAD_MODEL,
+                "the model fails its checksum, so it was altered; copy it again");
   }
   return EG_OK;
 }

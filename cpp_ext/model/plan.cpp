@@ -33,7 +33,7 @@ constexpr Signature kSignatures[kKindCount] = {
     /* kFromSource */ {kEdges, kEveryNode, kAbsent, kOwnDomain, 1},
     /* kFromDestination */ {kEdges, kEveryNode, kAbsent, kOwnDomain, 1},
     /* kSumEdges */ {kEdges, kOwnDomain, kAbsent, kEveryNode, 1},
-    /* kSumNeighbours */ {kNodes, kEveryNode, kAbsent, kOwnDomain, 1},
+    /* kSumNeighbours */ {kNodes, kEveryNode, kAbsent, kOwnDomain, 2},
 };
 
 Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& plan) {
@@ -82,8 +82,6 @@ void reserve_memory(Op& op, int lanes, Plan& plan) {
   if (op.kind != kFromSource && op.kind != kSumNeighbours) return;
   const int multiple = op.kind == kFromSource ? 4 : lanes;
   op.table_width = (op.a.count + multiple - 1) / multiple * multiple;
-  // Sums of up to four vectors read whole vectors, so the row is padded to match.
-  if (op.kind == kSumNeighbours && op.table_width / lanes % 4 == 3) op.table_width += lanes;
   op.table_offset = int(plan.table_width);
   plan.table_width += op.table_width;
 }
@@ -93,8 +91,8 @@ void read_op(Cursor& cursor, eg_model& model, Op& op) {
   if (!cursor.ok()) return;
   if (!cursor.require(head[0] < kKindCount, "it uses an operation that this release lacks")) return;
   const Signature& signature = kSignatures[head[0]];
-  const bool fits = signature.domain == kDomainCount ? head[1] < kDomainCount
-                                                     : head[1] == signature.domain;
+  const bool fits =
+      signature.domain == kDomainCount ? head[1] < kDomainCount : head[1] == signature.domain;
   if (!cursor.require(fits && head[3] < signature.options, "an operation is malformed")) return;
 
   op.kind = Kind(head[0]);

@@ -13,8 +13,8 @@ int round_up(int count, int multiple) { return (count + multiple - 1) / multiple
 float widen(uint16_t half, Cursor& cursor) {
   const int exponent = half >> 10 & 31, fraction = half & 1023;
   cursor.require(exponent != 31, "a weight is not finite");
-  const float size = exponent ? ldexpf(float(fraction + 1024), exponent - 25)
-                              : ldexpf(float(fraction), -24);
+  const float size =
+      exponent ? ldexpf(float(fraction + 1024), exponent - 25) : ldexpf(float(fraction), -24);
   return half >> 15 ? -size : size;
 }
 

@@ -129,9 +129,9 @@ void fill_inputs(eg_stream& stream) {
   };
   pending.features = fill_gaps(stream, pending.tick.features, pending.filled_features,
                                pending.tick.node_count, 0, features, last_value);
-  pending.edge_features =
-      fill_gaps(stream, pending.tick.edge_features, pending.filled_edge_features,
-                pending.tick.edge_count, features, edge_features, [](size_t, size_t) { return NAN; });
+  pending.edge_features = fill_gaps(stream, pending.tick.edge_features,
+                                    pending.filled_edge_features, pending.tick.edge_count, features,
+                                    edge_features, [](size_t, size_t) { return NAN; });
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ inline bool within_limits(const eg_stream_config* config) {
 inline eg_status claim(void* memory, size_t bytes, size_t needed, eg_error* error) {
   if (needed == 0) {
     return fail(error, EG_BAD_ARGUMENT,
-                "max_nodes must be 1 to %d, max_edges at most %d, and the period positive",
+                "the period must be positive, max_nodes 1 to %d and max_edges at most %d; "
+                "less for a very wide model",
                 EG_MAX_NODES, EG_MAX_EDGES);
   }
   if (!memory || bytes < needed) {

@@ -19,7 +19,8 @@ uint8_t update_alarm(Node& node, float attack, float normal, const Rule& rule) {
   if (node.evidence == 0 && attack <= rule.threshold) return EG_QUIET;
   constexpr float kTiny = 1e-30F;
   const float odds = (attack * (1 - rule.threshold) + kTiny) / (normal * rule.threshold + kTiny);
-  node.evidence = fminf(fmaxf(node.evidence + logf(odds), 0), kEvidenceCap * rule.alarm_level);
+  const float evidence = node.evidence + logf(odds), cap = kEvidenceCap * rule.alarm_level;
+  node.evidence = evidence > cap ? cap : evidence > 0 ? evidence : 0;
   const bool was_on = node.alarm;
   node.alarm = was_on ? node.evidence > 0 : node.evidence >= rule.alarm_level;
   if (!node.alarm) return EG_QUIET;

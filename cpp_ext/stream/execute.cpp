@@ -22,7 +22,7 @@ class FlushDenormals {
 
 // A counting sort by falling degree. Returns the number of rows, with padding.
 int sort_nodes(const eg_stream& stream, int lanes) {
-  const Pending& pending = stream.pending;
+  const Pending pending = stream.pending;
   const Executor& executor = stream.executor;
   const int count = int(pending.tick.node_count), most = int(pending.max_degree);
   int32_t* bucket = executor.bucket;
@@ -48,9 +48,10 @@ int sort_nodes(const eg_stream& stream, int lanes) {
   return rows;
 }
 
-// Returns the number of edge rows. Every vector of nodes gets one at least, so its sums are written.
+// Returns the number of edge rows. Every vector of nodes gets one at least, so its sums are
+// written.
 int place_edges(const eg_stream& stream, int lanes, int node_rows) {
-  const Pending& pending = stream.pending;
+  const Pending pending = stream.pending;
   const Executor& executor = stream.executor;
   const int count = int(pending.tick.node_count);
   int32_t* __restrict lane_start = executor.lane_start;
@@ -66,7 +67,7 @@ int place_edges(const eg_stream& stream, int lanes, int node_rows) {
     }
   }
 
-  // Padding reads edge 0 and node 0, and is masked out of every sum.
+  // Padding reads edge 0 and a table's row of zeros, and is masked out of every sum.
   int32_t* __restrict edges = executor.edge;
   int32_t* __restrict sources = executor.source;
   memset(edges, 0, size_t(vectors) * lanes * sizeof *edges);
@@ -74,7 +75,7 @@ int place_edges(const eg_stream& stream, int lanes, int node_rows) {
   for (int edge = 0, end = int(pending.tick.edge_count); edge < end; ++edge) {
     const int row = lane_start[pending.destinations[edge]] + pending.ranks[edge] * lanes;
     edges[row] = edge;
-    sources[row] = pending.sources[edge];
+    sources[row] = pending.sources[edge] + 1;
   }
   return vectors * lanes;
 }
@@ -95,18 +96,18 @@ void carve_executor(Carver& carver, eg_stream& stream) {
   const size_t rows[kDomainCount] = {nodes, edges};
   for (size_t domain = 0; domain < kDomainCount; ++domain) {
     float** columns = carver.take<float*>(plan.columns[domain]);
+    float** in_tile = carver.take<float*>(plan.columns[domain]);
     for (uint32_t c = 0; c < plan.columns[domain]; ++c) {
       // An odd number of cache lines, so that neighbouring columns fall in different sets.
       const size_t whole = ((rows[domain] + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
-      float* column = carver.take<float>(c < plan.kept[domain] ? whole : kTileRows[domain]);
-      if (columns) columns[c] = column;
+      float* column = carver.take<float>(c < plan.kept[domain] ? whole : kTileRows);
+      if (columns) columns[c] = in_tile[c] = column;
     }
-    frame.spaces[domain] = {columns, int(plan.kept[domain]), 0};
+    frame.spaces[domain] = {columns, in_tile, int(plan.kept[domain]), 0};
   }
-  frame.table_rows = nodes;
-  frame.tables = carver.take<float>(nodes * plan.table_width);
-  frame.work = carver.take<Word>(plan.work_words * kTileRows[kEdges]);
-  frame.work_columns = carver.take<const Word*>(plan.work_words);
+  frame.table_rows = nodes + kMaxLanes;  // the row of zeros, and alignment
+  frame.tables = carver.take<float>(frame.table_rows * plan.table_width);
+  frame.work = carver.take<Word>((plan.work_words + kSpareWords) * kMaxBlockRows);
 
   executor.order = carver.take<int32_t>(nodes);
   executor.degree = carver.take<int32_t>(nodes);
@@ -133,7 +134,8 @@ void execute(eg_stream& stream) {
   frame.spaces[kEdges].rows = place_edges(stream, kernels.lanes, frame.spaces[kNodes].rows);
   frame.sources[kFeatures] = {pending.features, executor.order};
   frame.sources[kEdgeFeatures] = {
-      pending.tick.edge_count ? pending.edge_features : pending.filled_edge_features, executor.edge};
+      pending.tick.edge_count ? pending.edge_features : pending.filled_edge_features,
+      executor.edge};
   frame.sources[kState] = {stream.table.state(0), executor.slot};
   frame.sinks[kOutputs] = {result_arrays(stream, pending.tick.node_count).outputs, executor.order};
   frame.sinks[kNextState] = {stream.state, executor.order};

@@ -7,7 +7,7 @@ namespace eg {
 
 // Saved byte for byte with the stream's state.
 struct Node {
-  int64_t life;       // how many nodes began before this one
+  int64_t life;  // how many nodes began before this one
   uint64_t last_tick;
   double last_time;
   uint32_t ticks_seen;
@@ -73,7 +73,7 @@ class NodeTable {
 
   int64_t id(int32_t slot) const { return ids_[slot]; }
   Node& node(int32_t slot) const { return nodes_[slot]; }
-  float* held(int32_t slot) const { return held_ + slot * features_; }      // the last row
+  float* held(int32_t slot) const { return held_ + slot * features_; }        // the last row
   uint8_t* missed(int32_t slot) const { return missed_ + slot * features_; }  // ticks, by feature
   float* state(int32_t slot) const { return states_ + slot * state_width_; }
 

@@ -11,8 +11,8 @@ constexpr double kRateTolerance = 1.5;
 
 void advance(Clock& clock, double time, double period) {
   const double interval = time - clock.time;
-  const bool off = period > 0 && (interval > period * kRateTolerance ||
-                                  interval < period / kRateTolerance);
+  const bool off =
+      period > 0 && (interval > period * kRateTolerance || interval < period / kRateTolerance);
   clock.off_rate = off ? clock.off_rate + 1 : 0;
   clock.time = time;
   ++clock.ticks;
@@ -74,7 +74,8 @@ void remember(eg_stream& stream, const float* state) {
       node.gaps = count_gaps(tick.features + row * features, table.missed(slot), features);
     }
     memcpy(table.held(slot), pending.features + row * features, features * sizeof(float));
-    if (state_width) memcpy(table.state(slot), state + row * state_width, state_width * sizeof(float));
+    if (state_width)
+      memcpy(table.state(slot), state + row * state_width, state_width * sizeof(float));
   }
   advance(stream.clock, tick.time, stream.config.period_s);
   pending.open = false;

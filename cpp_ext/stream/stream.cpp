@@ -7,6 +7,15 @@
 namespace eg {
 namespace {
 
+// The kernels reach rows by 32-bit offsets.
+bool addressable(const eg_model& model, const eg_stream_config& config) {
+  const eg_model_info& info = model.info;
+  const uint64_t node_floats =
+      info.feature_count + info.state_width + info.output_width + model.plan.table_width;
+  return (config.max_nodes + 1) * node_floats < 1U << 30 &&
+         uint64_t(config.max_edges) * info.edge_feature_count < 1U << 30;
+}
+
 // Returns where the stream itself belongs.
 eg_stream* carve(Carver& carver, eg_stream& stream) {
   const eg_model_info& model = stream.model->info;
@@ -43,7 +52,8 @@ eg_status finish(eg_stream& stream, const float* state, const eg_result** result
   if (!model.kernels->all_within(result_arrays(stream, nodes).outputs,
                                  nodes * model.info.output_width, FLT_MAX) ||
       !model.kernels->all_within(state, nodes * model.info.state_width, FLT_MAX)) {
-    return fail(error, EG_NOT_FINITE, "the network overflowed on this tick; check the inputs' units");
+    return fail(error, EG_NOT_FINITE,
+                "the network overflowed on this tick; check the inputs' units");
   }
   remember(stream, state);
   decide(stream);
@@ -57,7 +67,7 @@ eg_status finish(eg_stream& stream, const float* state, const eg_result** result
 using namespace eg;
 
 size_t eg_stream_bytes(const eg_model* model, const eg_stream_config* config) {
-  if (!model || !within_limits(config)) return 0;
+  if (!model || !within_limits(config) || !addressable(*model, *config)) return 0;
   eg_stream stream = {};
   stream.model = model;
   stream.config = *config;

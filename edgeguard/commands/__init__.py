@@ -17,5 +17,5 @@ def function(name: str) -> Any:
         return getattr(importlib.import_module(f"{COMMANDS[name]}.{name}"), name)
     except ModuleNotFoundError as error:
         raise EdgeGuardError(
-            f"`{name}` needs {error.name}. In EdgeGuard's source folder, run: pip install '.[train]'"
+            f"`{name}` needs {error.name}. In EdgeGuard's folder, run: pip install '.[train]'"
         ) from None

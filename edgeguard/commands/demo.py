@@ -16,8 +16,9 @@ def demo() -> None:
         site.nodes[n]: xy for n, xy in zip(site.episodes.node, site.episodes.position, strict=True)
     }
     print(
-        f"dstf-gkan on a simulated mesh: {conditions.nodes} radios, {len(site.reports.time):,} link "
-        f"reports over {conditions.ticks * PERIOD_S / 3600:g} hours, {len(attackers)} rogue radios\n",
+        f"dstf-gkan on a simulated mesh of {conditions.nodes} radios: "
+        f"{len(site.reports.time):,} link reports in {conditions.ticks * PERIOD_S / 3600:g} hours, "
+        f"{len(attackers)} rogue radios\n",
         flush=True,
     )
 

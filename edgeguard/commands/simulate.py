@@ -40,6 +40,7 @@ def simulate(
     out, chosen = Path(out), Conditions(**conditions)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} already exists. Choose another path, or delete it.")
+    made: Iterator[Site]
     if base is None:
         count = sites or _DEFAULT_SITES
         made = (simulate_site("", chosen, np.random.default_rng([seed, i])) for i in range(count))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def to_recording(site: Site, period: float) -> Recording:
 def load(paths: Sequence[Path], tick: float | None) -> tuple[list[Recording], str]:
     """Whole sites, for testing, and what they are."""
     folders = _folders(paths)
-    recordings = []
+    recordings: list[Recording] = []
     kinds = set()
     for number, folder in enumerate(folders):
         site = read_site(folder)
@@ -67,11 +68,11 @@ def split(
             rng = np.random.default_rng([seed, part, number])
             for copy in whole or _injected(site, period, part, fold, len(folders), rng):
                 parts[part].append(split_by_time(copy, site.name, not test_paths)[part])
-    description = _description(len(folders), kinds)
+    made = Split(parts[TRAIN], parts[VALIDATION], parts[TEST], _description(len(folders), kinds))
     if test_paths:
-        parts[TEST], tested_on = load(test_paths, tick)
-        description += f"; tested on {tested_on}"
-    return Split(parts[TRAIN], parts[VALIDATION], parts[TEST], description)
+        test, tested_on = load(test_paths, tick)
+        return replace(made, test=test, tested_on=tested_on)
+    return made
 
 
 def roles(site: Site, fold: int) -> np.ndarray:

@@ -32,12 +32,11 @@ def export(
     scores = attack_scores(predict(network, prepare([small], contents.interface))["probabilities"])
     ticks = [small.tick(index) for index in range(small.tick_count)]
     self_test = SelfTest(ticks, np.split(scores, small.node_offsets[1:-1]))
-    notes = {"typical_nodes": int(np.median(np.diff(sample.node_offsets))), **contents.notes}
 
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         model = Path(scratch) / "model.egm"
-        model.write_bytes(write_egm(replace(contents, self_test=self_test, notes=notes)))
+        model.write_bytes(write_egm(replace(contents, self_test=self_test)))
         model.with_suffix(".onnx").write_bytes(write_onnx(contents.plan))
         errors = {backend: _check(model, backend, sample, expected) for backend in BACKENDS}
         for file in (model.with_suffix(".onnx"), model):
@@ -60,7 +59,7 @@ def _check(model: Path, backend: str, sample: Recording, expected: dict[str, np.
             errors.mean() <= MEAN_SCORE_ERROR and np.quantile(errors, 0.999) <= MAX_SCORE_ERROR
         ):
             raise ExportError(
-                f"The export is wrong, so it was not kept: on the {backend} back end, {name} differ "
+                f"The export is wrong, so it was not kept: on {backend}, {name} differ "
                 f"from PyTorch's by {errors.mean():.2g} on average and {errors.max():.2g} at most."
             )
         means.append(float(errors.mean()))

@@ -16,6 +16,9 @@ FALSE_ALARMS_PER_DAY = 1.0
 _DAYS_TO_SHOW = 3 / FALSE_ALARMS_PER_DAY
 # The lowest is a tick at a thousand times the threshold's odds, or two at thirty times.
 _ALARM_LEVELS = np.geomspace(7, 200, 24)
+# A rate counted from a few alarms is as often too low as too high, so half the budget is kept in
+# reserve, up to the level where that starts to delay true alarms by many ticks.
+_PROMPT_LEVEL = 20
 
 _log = logging.getLogger("edgeguard")
 
@@ -40,11 +43,12 @@ def set_rule(contents: Contents, validation: list[Recording]) -> tuple[Rule, str
     for level in _ALARM_LEVELS:
         rule = replace(rule, alarm_level=float(level))
         alarms = trial(rule).alarms()
-        if alarms["false_alarms"] <= FALSE_ALARMS_PER_DAY * alarms["days"]:
+        allowed = FALSE_ALARMS_PER_DAY * alarms["days"]
+        if alarms["false_alarms"] <= (allowed / 2 if level < _PROMPT_LEVEL else allowed):
             break
 
     caution = None
-    if alarms["false_alarms"] > FALSE_ALARMS_PER_DAY * alarms["days"]:
+    if alarms["false_alarms"] > allowed:
         caution = f"Even the highest alarm level gave {alarms['false_alarms']} false alarms."
     elif alarms["days"] < _DAYS_TO_SHOW:
         caution = (

@@ -40,7 +40,7 @@ def run_pipeline(
     interface = describe(kind.name, split.train)
     train, validation = prepare(split.train, interface), prepare(split.validation, interface)
     _log.info(
-        "%s: %d training and %d validation rows", split.description, train.rows, validation.rows
+        "%s: %d training and %d validation rows", split.trained_on, train.rows, validation.rows
     )
     checkpoints = claim(folder, fingerprint((__version__, options, settings), train, validation))
     recipe = kind(options, interface, train)
@@ -60,9 +60,10 @@ def run_pipeline(
     )
     notes = {
         "data": kind.data,
-        "trained_on": split.description,
+        "trained_on": split.trained_on,
         "widths": stages.done[-1].widths,
         "typical_nodes": train.typical_nodes,
+        "typical_edges": int(np.median(np.diff(train.edge_offsets))),
         "training_ranges": {
             name: [float(f"{x:.4g}") for x in ends]
             for name, ends in ranges

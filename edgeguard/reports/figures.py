@@ -3,7 +3,6 @@
 import io
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -14,7 +13,7 @@ from edgeguard_runtime.sources.recording import Recording, Truth
 STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "axes.prop_cycle": mpl.cycler(color=["#0b6e99", "#8c8c8c", "#d9822b", "#7a5195"]),
+    "axes.prop_cycle": "cycler(color=['#0b6e99', '#8c8c8c', '#d9822b', '#7a5195'])",
     "font.size": 10,
     "legend.frameon": False,
     "svg.hashsalt": "edgeguard",
@@ -88,6 +87,7 @@ def attacker_maps(recordings: list[Recording], prediction: Prediction) -> bytes 
         claimed = tick["features"][:, [column("x"), column("y")]]
         claimed = np.where(tick["features"][:, [column("located")]] > 0, claimed, np.nan)
         attack, flagged = truth.labels > 0, prediction.labels[rows] > 0
+        assert truth.locations is not None
         true, estimated = truth.locations[attack], prediction.locations[rows][attack]
         axes.add_collection(
             LineCollection(
@@ -100,13 +100,20 @@ def attacker_maps(recordings: list[Recording], prediction: Prediction) -> bytes 
         axes.add_collection(
             LineCollection(list(np.stack([true, estimated], 1)), colors="#0b6e99", linewidths=0.8)
         )
-        axes.scatter(*claimed[~attack].T, 10, "#b8b8b8", label="Honest node")
-        axes.scatter(*claimed[~attack & flagged].T, 40, "black", "+", label="Wrongly flagged")
+        axes.scatter(*claimed[~attack].T, s=10, c="#b8b8b8", label="Honest node")
         axes.scatter(
-            *claimed[attack].T, 24, "none", "s", edgecolors="#d9822b", label="Attacker's claim"
+            *claimed[~attack & flagged].T, s=40, c="black", marker="+", label="Wrongly flagged"
         )
-        axes.scatter(*true.T, 36, "#c23030", label="Attacker, true")
-        axes.scatter(*estimated.T, 40, "#0b6e99", "x", label="Attacker, predicted")
+        axes.scatter(
+            *claimed[attack].T,
+            s=24,
+            c="none",
+            marker="s",
+            edgecolors="#d9822b",
+            label="Attacker's claim",
+        )
+        axes.scatter(*true.T, s=36, c="#c23030", label="Attacker, true")
+        axes.scatter(*estimated.T, s=40, c="#0b6e99", marker="x", label="Attacker, predicted")
         axes.set(xlabel="x (m)", ylabel="y (m)")
         axes.set_aspect("equal", adjustable="datalim")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)

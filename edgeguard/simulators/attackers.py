@@ -126,6 +126,8 @@ def false_claims(true: np.ndarray, cast: np.ndarray, rng: np.random.Generator) -
             distance = np.hypot(*(placed - true[node]).T)
             # In shares of the site, since a log also lists nodes that came before and after.
             rank = max(3, round(len(placed) * 0.015)), max(12, round(len(placed) * 0.06))
-            beside = np.argsort(distance)[min(rng.integers(*rank, endpoint=True), len(placed) - 1)]
+            beside = np.argsort(distance)[
+                min(int(rng.integers(*rank, endpoint=True)), len(placed) - 1)
+            ]
             claims[i] = (placed[beside] + rng.normal(0, 0.1 * distance[beside], 2)).round(2)
     return claims

@@ -1,4 +1,4 @@
-"""A radio mesh that reports its links once a sweep, with everything honest that looks suspicious."""
+"""A radio mesh that reports its links once a sweep, with much that is honest but looks odd."""
 
 from dataclasses import dataclass
 

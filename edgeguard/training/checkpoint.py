@@ -25,10 +25,10 @@ class Checkpoint:
     scaler: dict[str, Any] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
-        groups = {"best": self.best, "latest": self.latest, **self.optimiser}
+        groups = [("best", self.best), ("latest", self.latest), *self.optimiser.items()]
         tensors = {
             f"{group}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-            for group, weights in groups.items()
+            for group, weights in groups
             for name, tensor in weights.items()
         }
         metadata = {"progress": json.dumps({"history": self.history, "scaler": self.scaler})}

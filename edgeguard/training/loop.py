@@ -47,15 +47,17 @@ class Trainer:
         schedule: Schedule,
         guidance: Callable[[Outputs, Batch], Tensor] | None = None,
     ) -> History:
-        """Leaves the network at its best epoch. Without `guidance`, an extra loss, it is a teacher."""
+        """Leaves the network at its best epoch. A student has `guidance`, an extra loss."""
         path = self.folder / f"{stage}.safetensors"
         saved = Checkpoint.load(path)
         device = device_of(network)
+        if saved.latest:
+            # Before the optimiser is made: Brevitas replaces its parameters when it loads.
+            network.load_state_dict(saved.latest)
         optimiser = self.recipe.optimiser(network)
         rates = [group["lr"] * schedule.rate for group in optimiser.param_groups]
         scaler = torch.amp.GradScaler(device.type, enabled=device.type == "cuda")
         if saved.latest:
-            network.load_state_dict(saved.latest)
             optimiser.load_state_dict({**optimiser.state_dict(), "state": saved.optimiser})
             scaler.load_state_dict(saved.scaler)
 

@@ -14,7 +14,13 @@ class Split:
     train: list[Recording]
     validation: list[Recording]
     test: list[Recording]
-    description: str  # says whether attacks are labelled, injected or simulated
+    # These say whether attacks are labelled, injected or simulated.
+    trained_on: str
+    tested_on: str = "a later part of the same data"
+
+    @property
+    def description(self) -> str:
+        return f"{self.trained_on}; tested on {self.tested_on}"
 
 
 def split_by_time(recording: Recording, name: str, with_test: bool = True) -> list[Recording]:
@@ -27,7 +33,8 @@ def split_by_time(recording: Recording, name: str, with_test: bool = True) -> li
         )
     shares = (0.7, 0.1, 0.2) if with_test else (0.875, 0.125)
     usable = ticks - WINDOW_TICKS * (len(shares) - 1)
-    parts, start = [], 0
+    parts: list[Recording] = []
+    start = 0
     for share in shares:
         stop = ticks if len(parts) == len(shares) - 1 else start + round(share * usable)
         parts.append(recording.span(start, stop))

@@ -1,7 +1,6 @@
 import onnx
 import pytest
 import torch
-from networks import Network
 from torch import nn
 
 from edgeguard import ExportError
@@ -10,6 +9,7 @@ from edgeguard_export.plan.layout import lay_out
 from edgeguard_export.plan.ops import Domain, Kind
 from edgeguard_export.plan.trace import trace
 from edgeguard_runtime.modelfile.locate import locate
+from networks import Network
 
 
 def plan_of(function, *layers):

@@ -27,13 +27,14 @@ static char stream_memory[1 << 20], links_memory[1 << 20], state[1 << 16];
 int main(int argc, char** argv) {
   eg_error error;
   eg_model* model = NULL;
-  if (eg_model_load(argv[argc - 1], &model, &error)) return 1;
+  if (argc != 2 || eg_model_load(argv[1], &model, &error)) return 1;
   const int while_loading = calls;
 
   const eg_stream_config config = {64, 1024, 1.0};
   eg_stream* stream = NULL;
   eg_links* links = NULL;
-  if (eg_stream_create(model, &config, stream_memory + 1, sizeof stream_memory - 1, &stream, NULL) ||
+  if (eg_stream_create(model, &config, stream_memory + 1, sizeof stream_memory - 1, &stream,
+                       NULL) ||
       eg_links_create(&config, links_memory + 1, sizeof links_memory - 1, &links, NULL)) {
     return 1;
   }
@@ -41,7 +42,8 @@ int main(int argc, char** argv) {
   int judged = 0, refused = 0;
   for (int i = 0; i < 30000; ++i) {
     const int64_t source = i / 100 + i % 20;
-    const eg_link_report report = {i / 100.0, source, source + 1 + i % 3, (float)(-60 - i % 31), 1, NAN};
+    const eg_link_report report = {i / 100.0, source, source + 1 + i % 3, (float)(-60 - i % 31),
+                                   1,         NAN};
     const eg_result* result = NULL;
     eg_tick tick;
     size_t taken = 0;

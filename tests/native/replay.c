@@ -20,7 +20,8 @@ static void check(eg_status status, const eg_error* error) {
 int main(int argc, char** argv) {
   eg_error error;
   eg_model* model = NULL;
-  check(eg_model_load(argv[argc - 1], &model, &error), &error);
+  if (argc != 2) return 2;
+  check(eg_model_load(argv[1], &model, &error), &error);
   const eg_model_info* info = eg_model_describe(model);
   fputs(info->isa, stderr);
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from networks import ENGINES, Exported, Network, outputs_on, random_ticks
 from torch import nn
 
 from edgeguard_export.layers import (
@@ -18,6 +17,7 @@ from edgeguard_export.layers import (
     SumNeighbours,
 )
 from edgeguard_runtime.modelfile.locate import locate
+from networks import ENGINES, Exported, Network, outputs_on, random_ticks
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
@@ -95,6 +95,7 @@ UNWEIGHTED = {
     "from source": lambda a, b: Network(there_and_back, FromSource(), SumEdges()),
     "from destination": lambda a, b: Network(there_and_back, FromDestination(), SumEdges()),
     "sum of neighbours": lambda a, b: Network(along_graph, SumNeighbours()),
+    "gcn propagation": lambda a, b: Network(along_graph, SumNeighbours(normalised=True)),
     "two hops": lambda a, b: Network(
         lambda x, e, g, hop: hop(x + hop(x, g), g) / 100, SumNeighbours()
     ),

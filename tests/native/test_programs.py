@@ -4,15 +4,15 @@ import datetime
 import subprocess
 
 import numpy as np
-import programs
 import pytest
-from networks import replay
 
 import edgeguard
+import programs
 from edgeguard_runtime.detector.binding import library_path
 from edgeguard_runtime.detector.model import load_model
 from edgeguard_runtime.modelfile.container import pack_file
 from edgeguard_runtime.modelfile.locate import locate
+from networks import replay
 
 MODEL = locate("dstf-gkan")
 

@@ -21,9 +21,9 @@ inline Int dot(Int sum, Int x, Int weight) {
   return sum + (Int)_mm256_madd_epi16((__m256i)x, (__m256i)weight);
 }
 
-inline Float load_quads(const float* const* rows, int at) {
-  return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(rows[0] + at)),
-                              _mm_loadu_ps(rows[4] + at), 1);
+inline Float load_quads(const float* base, const uint32_t* at) {
+  return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(base + at[0])),
+                              _mm_loadu_ps(base + at[4]), 1);
 }
 inline Float zip_low(Float a, Float b) { return _mm256_unpacklo_ps(a, b); }
 inline Float zip_high(Float a, Float b) { return _mm256_unpackhi_ps(a, b); }

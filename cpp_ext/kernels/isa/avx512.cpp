@@ -25,11 +25,11 @@ inline Int dot(Int sum, Int x, Int weight) {
   return sum;
 }
 
-inline Float load_quads(const float* const* rows, int at) {
-  __m512 x = _mm512_broadcast_f32x4(_mm_loadu_ps(rows[0] + at));
-  x = _mm512_mask_broadcast_f32x4(x, 0x00f0, _mm_loadu_ps(rows[4] + at));
-  x = _mm512_mask_broadcast_f32x4(x, 0x0f00, _mm_loadu_ps(rows[8] + at));
-  return _mm512_mask_broadcast_f32x4(x, 0xf000, _mm_loadu_ps(rows[12] + at));
+inline Float load_quads(const float* base, const uint32_t* at) {
+  __m512 x = _mm512_broadcast_f32x4(_mm_loadu_ps(base + at[0]));
+  x = _mm512_mask_broadcast_f32x4(x, 0x00f0, _mm_loadu_ps(base + at[4]));
+  x = _mm512_mask_broadcast_f32x4(x, 0x0f00, _mm_loadu_ps(base + at[8]));
+  return _mm512_mask_broadcast_f32x4(x, 0xf000, _mm_loadu_ps(base + at[12]));
 }
 inline Float zip_low(Float a, Float b) { return _mm512_unpacklo_ps(a, b); }
 inline Float zip_high(Float a, Float b) { return _mm512_unpackhi_ps(a, b); }

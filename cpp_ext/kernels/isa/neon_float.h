@@ -21,7 +21,9 @@ inline Float max(Float x, Float limit) {
 }
 inline Float sqrt(Float x) { return (Float)vsqrtq_f32((float32x4_t)x); }
 
-inline Float load_quads(const float* const* rows, int at) { return (Float)vld1q_f32(rows[0] + at); }
+inline Float load_quads(const float* base, const uint32_t* at) {
+  return (Float)vld1q_f32(base + at[0]);
+}
 inline Float zip_low(Float a, Float b) { return (Float)vzip1q_f32((float32x4_t)a, (float32x4_t)b); }
 inline Float zip_high(Float a, Float b) {
   return (Float)vzip2q_f32((float32x4_t)a, (float32x4_t)b);

@@ -20,9 +20,9 @@ inline Int arrange(Int packed) { return packed; }
 inline Int spread(const Word* weight) { return Int{} + weight->bits; }
 inline Int dot(Int sum, Int x, Int weight) { return sum + x * weight; }
 
-inline Float load_quads(const float* const* rows, int at) {
+inline Float load_quads(const float* base, const uint32_t* at) {
   Float x;
-  __builtin_memcpy(&x, rows[0] + at, sizeof x);
+  __builtin_memcpy(&x, base + at[0], sizeof x);
   return x;
 }
 inline Float zip_low(Float a, Float b) { return Float{a[0], b[0], a[1], b[1]}; }

@@ -33,7 +33,7 @@ class Locator(nn.Module):
             # At first a plain weighted centroid.
             self.weigh.linear.weight.copy_(torch.tensor([[1.0, 0.0]]))
             for parameter in self.pull[1].parameters():
-                parameter *= 0.1
+                parameter.mul_(0.1)
 
     def forward(
         self, claim: Tensor, trust: Tensor, length: Tensor, signal: Tensor, graph: Graph

@@ -11,7 +11,6 @@ from edgeguard.models.dstf_gkan.options import Options
 from edgeguard_export.layers import (
     GRU,
     KAN,
-    Degree,
     Dense,
     FromSource,
     Graph,
@@ -44,10 +43,7 @@ class DstfGkan(nn.Module):
         self.scale_links = Standardise(len(_LINK_READINGS))
         self.trust = Dense(len(_READINGS), 1, precise=True)
         self.locator = Locator()
-        self.link = nn.Sequential(
-            Dense(len(_LINK_READINGS) + 1, 8, relu=True, precise=True),
-            Dense(8, _FOLDED + 1, precise=True),
-        )
+        self.link = Dense(len(_LINK_READINGS) + 1, 1 + _FOLDED, relu=True, precise=True)
         self.gcn1 = Dense(2 * inputs, gcn, relu=True)
         self.gcn2 = Dense(gcn, gcn, relu=True)
         self.memory = GRU(gcn, gru) if options.memory else Dense(gcn, gru, relu=True)
@@ -60,7 +56,7 @@ class DstfGkan(nn.Module):
             for a, b in itertools.pairwise(sizes)
         )
         self.from_source, self.sum_edges = FromSource(), SumEdges()
-        self.degree, self.sum_neighbours = Degree(), SumNeighbours()
+        self.sum_neighbours = SumNeighbours(normalised=True)
         nn.init.zeros_(self.trust.linear.weight)
 
     def forward(self, features: Tensor, edge_features: Tensor, graph: Graph) -> dict[str, Tensor]:
@@ -87,9 +83,8 @@ class DstfGkan(nn.Module):
 
         folded = self._attend(torch.cat([links, neighbour[:, 2:].detach()], 1), graph)
         x = torch.cat([nodes, folded, misplaced.detach().clamp(max=4)], 1)
-        scale = 1 / (self.degree(graph) + 1).sqrt()
-        x = self.gcn1(torch.cat([x, self._smooth(x, scale, graph)], 1))
-        x = x + self.gcn2(self._smooth(x, scale, graph))
+        x = self.gcn1(torch.cat([x, self._propagate(x, graph)], 1))
+        x = x + self.gcn2(self._propagate(x, graph))
         x = self.memory(x, graph) if self.options.memory else self.memory(x)
 
         poor = (_POOR_CHANNEL - pick(nodes, _READINGS, "mean_rssi")) * float(
@@ -110,13 +105,9 @@ class DstfGkan(nn.Module):
     def _attend(self, links: Tensor, graph: Graph) -> Tensor:
         """A softmax over each node's links weighs what they say about it."""
         message = self.link(links)
-        weight = (message[:, :1] * float(self.options.link_attention)).clamp(-8, 8).exp()
+        weight = message[:, :1].clamp(max=12 * self.options.link_attention).exp()
         sums = self.sum_edges(torch.cat([weight * message[:, 1:], weight], 1), graph)
         return sums[:, :-1] / (sums[:, -1:] + 1e-9)
 
-    def _smooth(self, x: Tensor, scale: Tensor, graph: Graph) -> Tensor:
-        """A GCN's propagation, D^-1/2 (A + I) D^-1/2 x, where `scale` is D^-1/2."""
-        if not self.options.graph:
-            return x
-        x = x * scale
-        return (x + self.sum_neighbours(x, graph)) * scale
+    def _propagate(self, x: Tensor, graph: Graph) -> Tensor:
+        return self.sum_neighbours(x, graph) if self.options.graph else x

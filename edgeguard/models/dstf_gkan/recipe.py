@@ -79,7 +79,7 @@ class DstfGkanRecipe(Recipe):
         # The few weights that act on edges start far from where they belong.
         parts = dict(network.named_parameters())
         fast = [name for name in parts if name.startswith(("locator.", "trust.", "link."))]
-        groups = [
+        groups: list[dict[str, object]] = [
             {"params": [parts[name] for name in fast], "lr": 1.5e-2, "weight_decay": 0},
             {"params": [weights for name, weights in parts.items() if name not in fast]},
         ]

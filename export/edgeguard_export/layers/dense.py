@@ -19,7 +19,9 @@ class Dense(nn.Module):
     A `precise` layer is never quantised or run in half precision: use it for geometry.
     """
 
-    def __init__(self, inputs: Axis, outputs: Axis, relu: bool = False, precise: bool = False):
+    def __init__(
+        self, inputs: Axis, outputs: Axis, relu: bool = False, precise: bool = False
+    ) -> None:
         super().__init__()
         self.inputs, self.outputs = runs(inputs), runs(outputs)
         self.relu, self.precise, self.int8 = relu, precise, False

@@ -28,6 +28,10 @@ class Graph:
         return len(self.steps)
 
     @cached_property
+    def degrees(self) -> Tensor:
+        return torch.bincount(self.destinations, minlength=self.rows)[:, None].float()
+
+    @cached_property
     def adjacency(self) -> tuple[Tensor, Tensor]:
         """Sparse `[destination, source]`, and its transpose."""
         return self._sparse(self.destinations, self.sources), self._sparse(
@@ -46,7 +50,7 @@ class Degree(nn.Module):
     """`[nodes, 1]`: how many edges lead into each node."""
 
     def forward(self, graph: Graph) -> Tensor:
-        return torch.bincount(graph.destinations, minlength=graph.rows)[:, None].float()
+        return graph.degrees
 
     def lower(self, builder: Builder, graph: None) -> Value:
         return builder.add(Op(Kind.DEGREE, Domain.NODES, 1))
@@ -84,13 +88,24 @@ class SumEdges(nn.Module):
 
 
 class SumNeighbours(nn.Module):
-    """`SumEdges` of `FromSource`, without a row for each edge."""
+    """`SumEdges` of `FromSource`, without a row for each edge.
+
+    If `normalised`, it is a GCN's propagation: D^-1/2 (A + I) D^-1/2 x.
+    """
+
+    def __init__(self, normalised: bool = False) -> None:
+        super().__init__()
+        self.normalised = normalised
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        return _SparseProduct.apply(x, *graph.adjacency)
+        if not self.normalised:
+            return _SparseProduct.apply(x, *graph.adjacency)
+        scale = (graph.degrees + 1).rsqrt()
+        x = x * scale
+        return (x + _SparseProduct.apply(x, *graph.adjacency)) * scale
 
     def lower(self, builder: Builder, x: Value, graph: None) -> Value:
-        return builder.across(Kind.SUM_NEIGHBOURS, Domain.NODES, x, takes=Domain.NODES)
+        return builder.across(Kind.SUM_NEIGHBOURS, Domain.NODES, x, Domain.NODES, self.normalised)
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""A Kolmogorov-Arnold layer: a learned cubic spline, plus SiLU, from every input to every output."""
+"""A Kolmogorov-Arnold layer: a learned cubic spline, plus SiLU, from each input to each output."""
 
 from dataclasses import replace
 from typing import Any

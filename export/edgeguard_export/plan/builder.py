@@ -39,11 +39,11 @@ class Builder:
         """An operation that stays within each row."""
         return self.add(Op(kind, domain_of(a + b), width, a, b, **fields))
 
-    def across(self, kind: Kind, domain: Domain, a: Value, takes: Domain) -> Value:
+    def across(self, kind: Kind, domain: Domain, a: Value, takes: Domain, option: int = 0) -> Value:
         """An operation that follows edges."""
         if domain_of(a) is not takes:
             raise ExportError(f"{kind.name.lower()} needs values of {takes.name.lower()}.")
-        return self.add(Op(kind, domain, len(a), a))
+        return self.add(Op(kind, domain, len(a), a, option=option))
 
     def affine(
         self,

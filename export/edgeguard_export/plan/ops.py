@@ -82,7 +82,8 @@ class Op:
     width: int  # of its result
     a: Value = ()
     b: Value = ()
-    option: int = 0  # a Source, Sink, Function or Operator; for DENSE, whether ReLU follows
+    # A Source, Sink, Function or Operator; or whether DENSE has ReLU, or SUM_NEIGHBOURS is a GCN's.
+    option: int = 0
     constants: np.ndarray | None = None  # AFFINE: [width, 4] gain, offset, low, high
     matrices: tuple[Matrix, ...] = ()  # GRU: input then recurrent, gates as in PyTorch
     basis: Basis | None = None

@@ -64,7 +64,7 @@ def _lower_module(module: Any, builder: Builder, args: Any, kwargs: Any) -> Valu
         return args[0]
     if not hasattr(module, "lower"):
         raise ExportError(
-            f"{type(module).__name__} cannot be exported. Use the layers in edgeguard_export.layers."
+            f"{type(module).__name__} cannot be exported. Use edgeguard_export.layers."
         )
     with torch.no_grad():
         return module.lower(builder, *args, **kwargs)

@@ -84,7 +84,7 @@ class OnnxWriter:
             if (constants != neutral).any():
                 x = self.emit(operation, x, self.by_channel(constants, op.domain))
         if uniform_limits and np.isfinite([low[0], high[0]]).any():
-            x = self.emit("Clip", x, *np.nan_to_num(np.float32([low[0], high[0]])))
+            x = self.emit("Clip", x, *np.nan_to_num(np.array([low[0], high[0]], np.float32)))
         return x
 
     def unary(self, op: Op) -> str:
@@ -161,7 +161,14 @@ class OnnxWriter:
         return self.emit("Where", self.emit("Greater", self.mask(), 0.0), table, 0.0)
 
     def sum_neighbours(self, op: Op) -> str:
-        table = self.emit("Gather", self.value(op.a), self.sources())
+        if not op.option:
+            return self.sum_sources(self.value(op.a))
+        scale = self.emit("Reciprocal", self.emit("Sqrt", self.emit("Add", self.degree(op), 1.0)))
+        x = self.emit("Mul", self.value(op.a), scale)
+        return self.emit("Mul", self.emit("Add", x, self.sum_sources(x)), scale)
+
+    def sum_sources(self, x: str) -> str:
+        table = self.emit("Gather", x, self.sources())
         table = self.emit("Mul", table, self.emit("Unsqueeze", self.mask(), _indices(2)))
         return self.emit("ReduceSum", table, _indices(0), keepdims=0)
 

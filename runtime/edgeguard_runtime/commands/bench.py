@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any, Callable, Dict, List, Sequence, Tuple, Union
 
 import numpy as np
@@ -25,7 +26,7 @@ def bench(
     seconds: float = 1.0,
 ) -> List[Dict[str, Any]]:
     """Times `Detector.predict()` on ticks of `nodes` nodes, by default as many as in training."""
-    paths = models if isinstance(models, (list, tuple)) else [models]
+    paths = [models] if isinstance(models, (str, Path)) else models
     names = backends.split(",") if isinstance(backends, str) else backends
     runs = [(model, name) for model in map(load_model, paths) for name in names]
     opened = [_open(model, backend, nodes) for model, backend in runs]

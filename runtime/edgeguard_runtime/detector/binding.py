@@ -23,7 +23,7 @@ REPEATED_NODE, UNKNOWN_NODE = 7, 8
 QUIET, SOUNDING, RAISED = range(3)
 MAX_NODES, MAX_EDGES = 1 << 20, 1 << 24
 
-_ANY_MEMORY = c_char * sys.maxsize
+_ANY_MEMORY: Any = c_char * sys.maxsize
 _ERRORS: Dict[int, Type[EdgeGuardError]] = {
     2: ModelFileError,
     3: ModelFileError,
@@ -112,7 +112,7 @@ _SIGNATURES: Dict[str, Any] = {
     "eg_links_place": (c_int, address, c_int64, c_double, c_double, address),
     "eg_links_tick": (c_int, address, c_double, address),
     "eg_links_add": (c_int, address, address, c_size_t, address, address),
-    # eg_predict is left undeclared: it is given ready-made pointers, and checking them costs 0.3 us.
+    # Not eg_predict: it is given ready-made pointers, and declared types would only slow it.
 }
 
 

@@ -1,7 +1,7 @@
 """A C stream in memory that Python owns, and the calls on it that are not per tick."""
 
 import ctypes
-from typing import Any, NamedTuple
+from typing import Any, List, NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Stream:
         ticks = recording.tick_count
         rows, edges = recording.node_offsets.max(), recording.edge_offsets.max()
         # The reshapes make sure that C reads nothing past the end of an array.
-        arrays = [
+        arrays: List[np.ndarray] = [
             np.ascontiguousarray(recording.node_offsets, np.int64).reshape(ticks + 1),
             np.ascontiguousarray(recording.edge_offsets, np.int64).reshape(ticks + 1),
             np.ascontiguousarray(recording.features, np.float32).reshape(rows, len(features)),

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from networks import Exported, Network
 
 from edgeguard import Detector
 from edgeguard_export.targets.egm import Rule
+from networks import Exported, Network
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
-from networks import Exported, Network
 
 from edgeguard import BackendError, Detector, InputError
 from edgeguard_runtime.modelfile.locate import locate
+from networks import Exported, Network
 
 
 @pytest.fixture

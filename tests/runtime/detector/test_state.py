@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 import pytest
-from networks import Exported, Network
 
 from edgeguard import Detector, InputError, StateError
 from edgeguard_runtime.detector.model import load_model
+from networks import Exported, Network
 
 
 def scores(detector, ticks):

@@ -1,0 +1,70 @@
+"""The other ways in which users call EdgeGuard, on small and large inputs."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import edgeguard
+from benchmarks.figures import print_table
+from benchmarks.pretrain import simulated
+from edgeguard.readers import read_site
+from edgeguard_runtime.bench.latency import time_calls
+
+
+def micros(call: Callable[[int], Any]) -> str:
+    return f"{np.median(time_calls([call], 0.5)[0]):.1f} us"
+
+
+def predict_micros(detector: edgeguard.Detector, tick: dict[str, Any]) -> str:
+    return micros(lambda _: detector.predict(**tick))
+
+
+def seconds(*arguments: object) -> str:
+    command = [str(Path(sys.executable).with_name("edgeguard")), *map(str, arguments)]
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return f"{min(times):.2f} s"
+
+
+def main() -> bool:
+    columns = ("backend", "nodes", "edges", "p50_us", "p99_us", "load_ms", "memory_kb")
+    runs = [edgeguard.bench("dstf-gkan", nodes=nodes)[0] for nodes in (20, 200, 2000, 20000)]
+    runs += edgeguard.bench("dstf-gkan", "onnxruntime", nodes=200)
+    print_table(columns, [[run[column] for column in columns] for run in runs])
+
+    detector = edgeguard.Detector("dstf-gkan")
+    tick = detector.example()
+    forms = {
+        "float32 and int64 arrays": tick,
+        "scattered 64-bit ids": {**tick, **{k: tick[k] ** 3 * 7919 for k in ("nodes", "edges")}},
+        "float64 arrays": {k: x.astype(float) if "features" in k else x for k, x in tick.items()},
+        "names as ids": {**tick, **{k: tick[k].astype(str).tolist() for k in ("nodes", "edges")}},
+        "one node, by feature name": {"features": dict.fromkeys(detector.features, 1.0)},
+    }
+    rows = [(f"`predict`, {name}", predict_micros(detector, form)) for name, form in forms.items()]
+    links = edgeguard.RadioLinks(1e9)
+    rows.append(("`RadioLinks.report`", micros(lambda i: links.report(i, i % 99, 100, -70))))
+
+    site = simulated("one-site", seed=1003, sites=1)
+    reports = f"{len(read_site(site).reports.time):,} reports"
+    rows += [
+        ("`edgeguard inspect`", seconds("inspect", "dstf-gkan")),
+        ("`edgeguard demo`", seconds("demo")),
+        (f"`edgeguard detect`, {reports}", seconds("detect", "dstf-gkan", site)),
+        ("the same with `--all`", seconds("detect", "dstf-gkan", site, "--all")),
+        ("`edgeguard evaluate`, the same site", seconds("evaluate", "dstf-gkan", site)),
+    ]
+    print_table(("Call", "Time"), rows)
+    return True
+
+
+if __name__ == "__main__":
+    main()

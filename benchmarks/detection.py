@@ -3,13 +3,25 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
+
+import numpy as np
 
 import edgeguard
 from benchmarks.figures import WORK, meets, print_table
-from benchmarks.pretrain import simulated, trained
+from benchmarks.pretrain import simulated, trained, unseen_sites
+from edgeguard.readers import read_site, write_site
 from edgeguard_runtime.detector.binding import library_path
+from edgeguard_runtime.sources.site_folder import site_folders
 
 _COLUMNS = ("f1", "recall", "false_positive_rate", "auc", "location_rmse_m")
+
+
+def without_pdr_or_delay(folder: Path) -> Path:
+    site, bare = read_site(folder), WORK / "rssi-alone" / folder.name
+    missing = np.full_like(site.reports.rssi, np.nan)
+    write_site(site._replace(reports=site.reports._replace(pdr=missing, delay=missing)), bare)
+    return bare
 
 
 def main() -> bool:
@@ -34,6 +46,11 @@ def main() -> bool:
     quiet = edgeguard.evaluate(run, clean)
     print(f"Attack-free: {quiet['alarms']}, false positives {quiet['false_positive_rate']:.5f}")
 
+    # Many radios report signal strength alone.
+    bare = [without_pdr_or_delay(site) for site in site_folders(unseen_sites())]
+    plain = edgeguard.evaluate(run, bare)
+    print(f"RSSI alone: F1 {plain['f1']:.3f}, recall {plain['recall']:.3f}, {plain['alarms']}")
+
     contents = edgeguard.inspect(run)
     stripped = WORK / "libedgeguard.so"
     subprocess.run(["strip", "-o", stripped, library_path()], check=True)
@@ -43,6 +60,7 @@ def main() -> bool:
         meets("F1 lost to compression", metrics["teacher"]["f1"] - model["f1"], most=0.01),
         meets("F1 of the best single feature", baselines["single_feature"]["f1"], most=0.8),
         meets("false alarms a day, attack-free", quiet["alarms"]["false_alarms_per_day"], most=1),
+        meets("and with attackers", model["alarms"]["false_alarms_per_day"], most=1),
         meets("KB of model.egm", contents["bytes"] / 1000, most=100),
         meets(
             "KB without its self-test",

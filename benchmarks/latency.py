@@ -55,8 +55,9 @@ def plan_of(run: Path) -> Plan:
         each for each in network.modules() if isinstance(each, Dense) and not each.precise
     ]:
         layer.quantise(1.0)
-    stage = json.loads((run / "metrics.json").read_text())["stages"][-1]["name"]
-    network.load_state_dict(Checkpoint.load(run / "checkpoint" / f"{stage}.safetensors").best)
+    metrics = json.loads((run / "metrics.json").read_text())
+    last = run / metrics["checkpoint"] / f"{metrics['stages'][-1]['name']}.safetensors"
+    network.load_state_dict(Checkpoint.load(last).best)
     plan = trace(network, len(contents["features"]), len(contents["edge_features"]))
     assert digest(plan) == contents["digest"]
     return plan

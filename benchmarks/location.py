@@ -12,6 +12,7 @@ import numpy as np
 import edgeguard
 from benchmarks.figures import ROOT, WORK, meets, print_table
 from edgeguard.datasets import wireless
+from edgeguard.datasets.request import FOLDS, Request
 from edgeguard.evaluation.runtime import run
 from edgeguard.models.dstf_gkan.centroid import weighted_centroids
 from edgeguard.readers import read_site
@@ -36,7 +37,7 @@ def lying_one_at_a_time(site: Site, fold: int) -> list[Recording]:
         whole = wireless.to_recording(
             site._replace(positions=positions, episodes=always), sweep_seconds(site)
         )
-        recordings.append(split_by_time(whole, site.name)[wireless.TEST])
+        recordings.append(split_by_time(whole)[wireless.TEST])
     return recordings
 
 
@@ -58,7 +59,7 @@ def main(path: Path = GRENOBLE) -> bool:
     site = read_site(path)
     cases: dict[str, list[dict[str, np.ndarray]]] = {"As measured": [], "Injected attacks": []}
     detection = []
-    for fold in range(wireless.FOLDS):
+    for fold in range(FOLDS):
         folder = WORK / f"{site.name}-{fold}"
         metrics = edgeguard.train("dstf-gkan", path, out=folder, fold=fold)
         scored = [
@@ -68,7 +69,7 @@ def main(path: Path = GRENOBLE) -> bool:
         detection.append([each["f1"] for each in scored])
         cases["As measured"].append(squared_errors(folder, lying_one_at_a_time(site, fold)))
         cases["Injected attacks"].append(
-            squared_errors(folder, wireless.split([path], [], None, 0, fold).test)
+            squared_errors(folder, wireless.split([path], [], Request(fold=fold)).test)
         )
 
     rows, gains = [], {}

@@ -61,14 +61,17 @@ static FILE* open_past_header(const char* path, char* line) {
 
 static void judge(const eg_model* model, eg_stream* stream, const eg_tick* tick) {
   const eg_model_info* info = eg_model_describe(model);
-  const eg_output* locations = eg_model_output(model, "locations");
+  const uint32_t locations = eg_model_output(model, "locations")->offset;
+  const uint32_t support = eg_model_output(model, "support")->offset;
   const eg_result* result = NULL;
   check(eg_predict(stream, tick, &result, &error));
   for (size_t row = 0; row < result->node_count; ++row) {
     if (result->alarms[row] != EG_RAISED) continue;
-    const float* place = result->outputs + row * info->output_width + locations->offset;
-    printf("%.0f %s %s score %.3f at %.2f %.2f\n", tick->time, names[result->nodes[row]],
-           info->classes[result->labels[row]], result->scores[row], place[0], place[1]);
+    const float* outputs = result->outputs + row * info->output_width;
+    printf("%.0f %s %s score %.3f", tick->time, names[result->nodes[row]],
+           info->classes[result->labels[row]], result->scores[row]);
+    if (outputs[support] > 0) printf(" at %.2f %.2f", outputs[locations], outputs[locations + 1]);
+    putchar('\n');
   }
 }
 
@@ -78,7 +81,7 @@ int main(int argc, char** argv) {
   check(eg_model_load(argv[1], &model, &error));
   require(eg_model_describe(model)->feature_count == EG_LINKS_FEATURES &&
               eg_model_describe(model)->edge_feature_count == EG_LINKS_EDGE_FEATURES &&
-              eg_model_output(model, "locations"),
+              eg_model_output(model, "locations") && eg_model_output(model, "support"),
           "this is not a model of radio links");
 
   /* All the memory that will ever be needed. It could as well be static. */
@@ -115,7 +118,9 @@ int main(int argc, char** argv) {
 
     if (eg_links_tick(links, report.time, &tick)) judge(model, stream, &tick);
     size_t taken = 0;
-    check(eg_links_add(links, &report, 1, &taken, &error));
+    if (eg_links_add(links, &report, 1, &taken, &error) != EG_OK) {
+      fprintf(stderr, "watch_links: skipped a report: %s\n", error.message);
+    }
   }
   if (eg_links_tick(links, INFINITY, &tick)) judge(model, stream, &tick);
 

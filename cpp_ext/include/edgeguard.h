@@ -103,10 +103,10 @@ enum { EG_QUIET = 0, EG_SOUNDING = 1, EG_RAISED = 2 };
 /* The tick as a whole. */
 typedef struct eg_verdict {
   float score;        /* the highest of any node */
-  uint8_t alarm;      /* some node's alarm is on: act on this */
+  uint8_t alarm;      /* a node in this tick has its alarm on: act on this */
   uint8_t attack;     /* enough nodes are flagged in this tick alone */
   uint8_t label;      /* class of the highest node if `attack` or `alarm`, else 0 */
-  uint8_t ready;      /* warm-up is over */
+  uint8_t ready;      /* some node in this tick is past its warm-up */
   uint8_t wrong_rate; /* ticks are not coming at the expected period */
 } eg_verdict;
 
@@ -229,7 +229,8 @@ EG_API eg_status eg_links_place(eg_links* links, int64_t node, double x_m, doubl
  * `tick`, whose arrays last until the next call of this function. */
 EG_API int eg_links_tick(eg_links* links, double now, eg_tick* tick);
 /* Takes reports up to the first that is refused or lies beyond the open tick, and sets `taken`.
- * After eg_links_tick with a report's time, that report never lies beyond. */
+ * After eg_links_tick with a report's time, that report never lies beyond. A late report counts in
+ * the open tick. A refused one may be skipped: a full table makes room as links expire. */
 EG_API eg_status eg_links_add(eg_links* links, const eg_link_report* reports, size_t count,
                               size_t* taken, eg_error* error);
 

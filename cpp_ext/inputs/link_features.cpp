@@ -109,7 +109,7 @@ void describe_nodes(eg_links& links) {
                                           float(radio.located),
                                           float(radio.age),
                                           radio.activity.mean,
-                                          float(fabs(links.tick - radio.last_tick)),
+                                          float(links.tick - radio.last_tick),
                                           sums.links,
                                           sums.links > 0 ? sums.rssi / sums.links : kNoSignal,
                                           sums.gap / fmaxf(sums.paired, 1),
@@ -127,7 +127,7 @@ eg_tick describe(eg_links& links, uint32_t rows) {
   memset(links.sums, 0, rows * sizeof *links.sums);
   const uint32_t edges = describe_edges(links);
   describe_nodes(links);
-  const double end = (links.tick + 1) * links.config.period_s;
+  const double end = (links.slot + 1) * links.config.period_s;
   return {rows, edges, links.features, links.nodes, links.edges, links.edge_features, end};
 }
 

@@ -10,8 +10,9 @@ namespace {
 constexpr int kPresentTicks = 8;
 // Longer than a round of 16 channels, since a weak link may work on only one.
 constexpr int kExpiryTicks = 20;
-// Reports this far behind the open tick are late; further back, the clock was set.
-constexpr int kLateTicks = 2;
+// A report from before the open tick counts in it. But this many in a row, each this many ticks
+// behind, mean that the clock was set back.
+constexpr int kSetBackReports = 64, kSetBackTicks = 20;
 
 eg_links* carve(Carver& carver, eg_links& links) {
   const size_t nodes = links.config.max_nodes, edges = links.config.max_edges, pairs = edges / 2;
@@ -30,7 +31,7 @@ eg_links* carve(Carver& carver, eg_links& links) {
   return home;
 }
 
-int64_t key_of(int32_t low, int32_t high) { return int64_t(low) << 32 | high; }
+int64_t key_of(int32_t a, int32_t b) { return a < b ? int64_t(a) << 32 | b : int64_t(b) << 32 | a; }
 
 void rebuild_indexes(eg_links& links) {
   links.radio_index.clear(links.config.max_nodes);
@@ -44,10 +45,10 @@ void rebuild_indexes(eg_links& links) {
   }
 }
 
-// Index::kAbsent if the radio is new and there is no room.
+// There must be room.
 int32_t find_or_add_radio(eg_links& links, int64_t id) {
   int32_t& radio = links.radio_index.at(id, links.ids);
-  if (radio == Index::kAbsent && links.radio_count < links.config.max_nodes) {
+  if (radio == Index::kAbsent) {
     radio = int32_t(links.radio_count++);
     links.ids[radio] = id;
     links.radios[radio] = {};
@@ -55,21 +56,30 @@ int32_t find_or_add_radio(eg_links& links, int64_t id) {
   return radio;
 }
 
-Pair* find_or_add_pair(eg_links& links, int32_t a, int32_t b) {
-  const int32_t low = a < b ? a : b, high = a < b ? b : a;
-  int32_t& pair = links.pair_index.at(key_of(low, high), links.pair_keys);
+Pair& find_or_add_pair(eg_links& links, int32_t a, int32_t b) {
+  int32_t& pair = links.pair_index.at(key_of(a, b), links.pair_keys);
   if (pair == Index::kAbsent) {
-    if (links.pair_count == links.config.max_edges / 2) return nullptr;
     pair = int32_t(links.pair_count++);
-    links.pair_keys[pair] = key_of(low, high);
-    links.pairs[pair] = {{low, high}, {}, {}, {}, {}};
+    links.pair_keys[pair] = key_of(a, b);
+    links.pairs[pair] = {{a, b}, {}, {}, {}, {}};
   }
-  return links.pairs + pair;
+  return links.pairs[pair];
 }
 
-// Drops what will have been silent too long by tick `now`. Claimed positions are kept.
-void forget(eg_links& links, double now) {
-  const auto silent = [now](double last_tick) { return fabs(now - last_tick) > kExpiryTicks; };
+bool has_room(const eg_links& links, const eg_link_report& report) {
+  const uint32_t radios = links.config.max_nodes - links.radio_count;
+  const uint32_t pairs = links.config.max_edges / 2 - links.pair_count;
+  if (radios >= 2 && pairs >= 1) return true;
+  const int32_t a = links.radio_index.at(report.source, links.ids);
+  const int32_t b = links.radio_index.at(report.destination, links.ids);
+  const uint32_t unknown = (a == Index::kAbsent) + (b == Index::kAbsent);
+  if (unknown) return unknown <= radios && pairs >= 1;
+  return pairs >= 1 || links.pair_index.at(key_of(a, b), links.pair_keys) != Index::kAbsent;
+}
+
+// Drops what will have been silent too long by the open tick. Claimed positions are kept.
+void forget(eg_links& links) {
+  const auto silent = [&](int64_t last_tick) { return links.tick - last_tick > kExpiryTicks; };
   const uint32_t radios_before = links.radio_count, pairs_before = links.pair_count;
 
   // `row` serves as each radio's new place, so that the pairs can follow before the radios move.
@@ -108,7 +118,7 @@ uint32_t close_tick(eg_links& links) {
   int32_t rows = 0;
   for (uint32_t i = 0; i < links.radio_count; ++i) {
     Radio& radio = links.radios[i];
-    radio.row = radio.active && fabs(links.tick - radio.last_tick) < kPresentTicks ? rows++ : -1;
+    radio.row = radio.active && links.tick - radio.last_tick < kPresentTicks ? rows++ : -1;
     if (!radio.active) continue;
     radio.activity.add(radio.heard_now);
     radio.age += radio.age < kLongMemory;
@@ -125,15 +135,34 @@ uint32_t close_tick(eg_links& links) {
   return rows;
 }
 
-double tick_of(const eg_links& links, double time) { return floor(time / links.config.period_s); }
-
-bool beyond(const eg_links& links, double time) {
-  const double tick = tick_of(links, time);
-  return links.open && (tick > links.tick || tick < links.tick - kLateTicks);
+double slot_of(const eg_links& links, double time) {
+  // With a margin, since 0.3 / 0.1 is just under 3.
+  const double slot = time / links.config.period_s;
+  return floor(slot + fabs(slot) * 1e-15);
 }
 
-void record(eg_links& links, const eg_link_report& report, int32_t source, int32_t destination,
-            Pair& pair) {
+bool far_behind(const eg_links& links, double time) {
+  return slot_of(links, time) < links.slot - kSetBackTicks;
+}
+
+bool beyond(const eg_links& links, double time) {
+  return links.open && (slot_of(links, time) > links.slot ||
+                        (links.far_behind >= kSetBackReports && far_behind(links, time)));
+}
+
+void open_tick(eg_links& links, double time) {
+  // A late report must not open a tick that has already ended.
+  const bool late = links.tick && slot_of(links, time) <= links.slot && !far_behind(links, time);
+  links.slot = late ? links.slot + 1 : slot_of(links, time);
+  links.open = true;
+  ++links.tick;
+  forget(links);
+}
+
+void record(eg_links& links, const eg_link_report& report) {
+  const int32_t source = find_or_add_radio(links, report.source);
+  const int32_t destination = find_or_add_radio(links, report.destination);
+  Pair& pair = find_or_add_pair(links, source, destination);
   Radio &sender = links.radios[source], &receiver = links.radios[destination];
   Direction& direction = pair.from[source != pair.ends[0]];
   sender.active = receiver.active = sender.heard_now = direction.heard_now = true;
@@ -202,10 +231,11 @@ eg_status eg_links_place(eg_links* links, int64_t node, double x_m, double y_m, 
                 "(%g, %g) is over 100 km from the origin; subtract a point near the site", x_m,
                 y_m);
   }
-  if (!located && links->radio_index.at(node, links->ids) == Index::kAbsent) return EG_OK;
-  const int32_t found = find_or_add_radio(*links, node);
-  if (found == Index::kAbsent) return no_room(*links, error);
-  Radio& radio = links->radios[found];
+  if (links->radio_index.at(node, links->ids) == Index::kAbsent) {
+    if (!located) return EG_OK;
+    if (links->radio_count == links->config.max_nodes) return no_room(*links, error);
+  }
+  Radio& radio = links->radios[find_or_add_radio(*links, node)];
   radio.located = located;
   radio.x = located ? float(x_m) : 0;
   radio.y = located ? float(y_m) : 0;
@@ -229,20 +259,10 @@ eg_status eg_links_add(eg_links* links, const eg_link_report* reports, size_t co
       return fail(error, EG_BAD_ARGUMENT, "a link report %s", fault);
     }
     if (beyond(*links, report.time)) break;
-    if (!links->open) {
-      // A late report must not open a tick that has already ended.
-      const double tick = tick_of(*links, report.time);
-      const bool late = links->started && tick <= links->tick && tick > links->tick - kLateTicks;
-      links->tick = late ? links->tick + 1 : tick;
-      links->open = links->started = true;
-      forget(*links, links->tick);
-    }
-    const int32_t source = find_or_add_radio(*links, report.source);
-    const int32_t destination = find_or_add_radio(*links, report.destination);
-    Pair* pair =
-        (source | destination) < 0 ? nullptr : find_or_add_pair(*links, source, destination);
-    if (!pair) return no_room(*links, error);
-    record(*links, report, source, destination, *pair);
+    if (!links->open) open_tick(*links, report.time);
+    if (!has_room(*links, report)) return no_room(*links, error);
+    links->far_behind = far_behind(*links, report.time) ? links->far_behind + 1 : 0;
+    record(*links, report);
   }
   return EG_OK;
 }

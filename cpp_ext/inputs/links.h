@@ -42,7 +42,7 @@ struct Radio {
   bool heard_now;
   bool active;  // has been in a report since it last expired
   int age;      // ticks
-  double last_tick;
+  int64_t last_tick;
   RunningMean<kLongMemory> activity;
   LatestMean loss;   // of the packets sent to it
   LatestMean swing;  // of its signal, from each link's mean
@@ -52,11 +52,11 @@ struct Radio {
 struct Direction {
   RunningMean<kLongMemory> rssi, heard;
   bool heard_now;
-  double last_tick;
+  int64_t last_tick;
 };
 
 struct Pair {
-  int32_t ends[2];    // radios, the lower first
+  int32_t ends[2];    // radios
   Direction from[2];  // by sender
   RunningMean<kLongMemory> variance;
   RunningMean<kShortMemory> pdr, delay;
@@ -71,8 +71,10 @@ struct LinkSums {
 
 struct eg_links {
   eg_stream_config config;
-  bool started, open;
-  double tick;  // the open tick's number: its start divided by the period
+  bool open;
+  int64_t tick;    // how many have been opened. Age goes by this, so a wild clock erases nothing
+  double slot;     // the latest tick's start, divided by the period
+  int far_behind;  // consecutive reports from long before it
 
   uint32_t radio_count, pair_count;
   eg::Index radio_index, pair_index;

@@ -46,7 +46,7 @@ EG_INLINE Float exp(Float x) { return exp2(x * kLog2E); }
 EG_INLINE Float sigmoid(Float x) { return 1.0F / (1.0F + exp2(x * -kLog2E)); }
 EG_INLINE Float tanh(Float x) { return 2.0F / (1.0F + exp2(x * (-2 * kLog2E))) - 1.0F; }
 
-// For positive x: split off the power of two that leaves m near 1, then the series of
+// Split off the power of two that leaves m near 1, then the series of
 // log m = 2 atanh((m - 1) / (m + 1)).
 EG_INLINE Float log(Float x) {
   const Int exponent = (Int)((Unsigned)x - 0x3f3504f3U) >> 23;
@@ -54,7 +54,7 @@ EG_INLINE Float log(Float x) {
   const Float s = (m - 1.0F) / (m + 1.0F);
   const Float q = s * s;
   const Float series = ((q * (2.0F / 7) + 2.0F / 5) * q + 2.0F / 3) * q + 2.0F;
-  return to_float(exponent) * 0.693147181F + s * series;
+  return x > 0 ? to_float(exponent) * 0.693147181F + s * series : splat(-__builtin_inff());
 }
 
 EG_INLINE void transpose_quads(Float (&x)[4]) {

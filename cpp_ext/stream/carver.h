@@ -40,8 +40,8 @@ inline bool within_limits(const eg_stream_config* config) {
 inline eg_status claim(void* memory, size_t bytes, size_t needed, eg_error* error) {
   if (needed == 0) {
     return fail(error, EG_BAD_ARGUMENT,
-                "the period must be positive, max_nodes 1 to %d and max_edges at most %d; "
-                "less for a very wide model",
+                "the period must be positive, and the capacity within %d nodes, %d edges and 4 GB "
+                "of rows",
                 EG_MAX_NODES, EG_MAX_EDGES);
   }
   if (!memory || bytes < needed) {

@@ -60,16 +60,21 @@ def _add_train(command: Any) -> None:
     add("--seed", type=int, metavar="N")
     add("--fold", type=int, metavar="N", help="which fifth of unlabelled nodes is tested: 0 to 4")
     add("--set", dest="options", action="append", metavar="NAME=VALUE", help="a model's option")
-    arguments.add_tick(command)
+    _add_reading(command)
     command.set_defaults(run=_train)
 
 
 def _add_evaluate(command: Any) -> None:
     arguments.add_model(command)
     command.add_argument("data", metavar="DATA", nargs="+")
-    arguments.add_tick(command)
+    _add_reading(command)
     arguments.add_json(command)
     command.set_defaults(run=_evaluate)
+
+
+def _add_reading(command: Any) -> None:
+    command.add_argument("--label", metavar="COLUMN", help="the label column, if oddly named")
+    arguments.add_tick(command)
 
 
 def _train(args: Any) -> None:

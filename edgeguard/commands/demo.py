@@ -1,3 +1,5 @@
+"""`edgeguard demo`: the pretrained detector at work."""
+
 import numpy as np
 
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site

@@ -1,3 +1,5 @@
+"""`edgeguard simulate`: labelled data."""
+
 import json
 import logging
 from collections.abc import Iterator
@@ -9,7 +11,7 @@ import numpy as np
 
 from edgeguard.datasets.wireless import ORIGIN_FILE
 from edgeguard.readers import read_site, write_site
-from edgeguard.simulators.attackers import Attack, inject
+from edgeguard.simulators.attackers import Attack, inject, unsettle
 from edgeguard.simulators.wireless import Conditions, simulate_site
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.site import Site
@@ -35,8 +37,10 @@ def simulate(
     """
     if kind != "wireless":
         raise InputError(f"There is no simulator {kind!r}. Choose from: wireless.")
-    if seed < 0:
-        raise InputError("The seed must be 0 or more.")
+    if seed < 0 or (sites is not None and sites < 1):
+        raise InputError("The seed must be 0 or more, and sites 1 or more.")
+    for name in conditions.keys() - asdict(Conditions()).keys():
+        raise InputError(f"There is no condition {name!r}: only {', '.join(asdict(Conditions()))}.")
     out, chosen = Path(out), Conditions(**conditions)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} already exists. Choose another path, or delete it.")
@@ -68,7 +72,7 @@ def _injected(folders: list[Path], copies: int, attack: Attack, seed: int) -> It
         site = read_site(folder)
         if site.episodes is not None and len(site.episodes.node):
             raise InputError(f"{folder} already has attackers. --base takes clean recordings.")
+        period = sweep_seconds(site)
         for copy in range(copies):
-            yield inject(
-                site, sweep_seconds(site), attack, np.random.default_rng([seed, number, copy])
-            )
+            rng = np.random.default_rng([seed, number, copy])
+            yield inject(unsettle(site, rng), period, attack, rng, true_positions=site.positions)

@@ -1,10 +1,15 @@
+"""`edgeguard train`: data to a run folder."""
+
+import contextlib
+import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from edgeguard.commands.paths import Paths, as_paths
-from edgeguard.datasets import FOLDS, KINDS
+from edgeguard.datasets import KINDS
+from edgeguard.datasets.request import Request
 from edgeguard.evaluation.metrics import Metrics
 from edgeguard.models import RECIPES
 from edgeguard.pipeline.run import run_pipeline
@@ -17,6 +22,7 @@ def train(
     data: Paths,
     out: str | Path = "run",
     test: Paths = (),
+    label: str | None = None,
     size: Size = "edge",
     quick: bool = False,
     seed: int = 0,
@@ -32,28 +38,33 @@ def train(
     """
     if model not in RECIPES:
         raise InputError(f"There is no model {model!r}. Choose from: {', '.join(RECIPES)}.")
-    if size not in ("edge", "paper") or seed < 0 or fold not in range(FOLDS):
-        raise InputError(f"size is edge or paper, seed 0 or more, and fold 0 to {FOLDS - 1}.")
+    if size not in ("edge", "paper"):
+        raise InputError(f"The size is edge or paper, not {size!r}.")
+    if Path(out).is_file():
+        raise InputError(f"{out} is a file. A run needs a folder.")
     recipe = RECIPES[model]
     chosen = _options(recipe.Options, options or {})
     settings = replace(settings or (QUICK if quick else Settings()), size=size, seed=seed)
-    split = KINDS[recipe.data].split(as_paths(data), as_paths(test), tick, seed, fold)
+    split = KINDS[recipe.data].split(
+        as_paths(data), as_paths(test), Request(tick, label, seed, fold)
+    )
     return run_pipeline(recipe, chosen, split, settings, Path(out))
 
 
 def _options(kind: Any, given: Mapping[str, Any]) -> Any:
     """Values may be text, as they are on the command line."""
-    defaults = {field.name: field.default for field in fields(kind)}
-    values: dict[str, Any] = {}
-    for name, value in given.items():
-        if name not in defaults:
-            raise InputError(f"There is no option {name!r}. Choose from: {', '.join(defaults)}.")
-        switch = isinstance(defaults[name], bool)
-        try:
-            values[name] = (
-                {"true": True, "false": False}[str(value).lower()] if switch else float(value)
-            )
-        except (KeyError, ValueError):
-            wanted = "true or false" if switch else "a number"
-            raise InputError(f"{name} must be {wanted}, not {value!r}.") from None
-    return kind(**values)
+    defaults = asdict(kind())
+    for name in given.keys() - defaults.keys():
+        raise InputError(f"There is no option {name!r}. Choose from: {', '.join(defaults)}.")
+    return kind(**{name: _parsed(name, given[name], defaults[name]) for name in given})
+
+
+def _parsed(name: str, value: Any, default: bool | float) -> bool | float:
+    if isinstance(default, bool):
+        if str(value).lower() not in ("true", "false"):
+            raise InputError(f"{name} must be true or false, not {value!r}.")
+        return str(value).lower() == "true"
+    with contextlib.suppress(TypeError, ValueError):
+        if 0 <= float(value) < math.inf:
+            return float(value)
+    raise InputError(f"{name} must be a number, 0 or more, not {value!r}.")

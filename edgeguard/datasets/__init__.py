@@ -1,9 +1,6 @@
 """From the paths that users give to labelled recordings, for each kind of data."""
 
 from edgeguard.datasets import wireless
-from edgeguard.datasets.wireless import FOLDS
 
-__all__ = ["FOLDS", "KINDS"]
-
-# Each module has `load(paths, tick)` and `split(paths, test_paths, tick, seed, fold)`.
+# Each module has `load(paths, request)` and `split(paths, test_paths, request)`.
 KINDS = {"wireless": wireless}

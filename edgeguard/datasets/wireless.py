@@ -4,14 +4,14 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from edgeguard.datasets.request import FOLDS, Request
 from edgeguard.readers import read_site
 from edgeguard.simulators.attackers import Attack, inject, unsettle
-from edgeguard.training.split import Split, split_by_time
+from edgeguard.training.split import MIN_TICKS, Split, require_ticks, split_by_time
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES, site_origin, site_ticks
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import NORMAL, Recording, Truth, record
@@ -19,7 +19,6 @@ from edgeguard_runtime.sources.site import Site
 from edgeguard_runtime.sources.site_folder import site_folders
 from edgeguard_runtime.sources.sweep import sweep_seconds
 
-FOLDS = 5
 ORIGIN_FILE = "origin.json"  # says how `simulate` made the site beside it
 
 _INJECTED_REPORTS = 2_500_000  # over all copies of the unlabelled sites, for each part of a split
@@ -34,68 +33,86 @@ def to_recording(site: Site, period: float) -> Recording:
     return recording if site.episodes is None else recording._replace(truth=_truth(site, recording))
 
 
-def load(paths: Sequence[Path], tick: float | None) -> tuple[list[Recording], str]:
+def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:
     """Whole sites, for testing, and what they are."""
-    folders = _folders(paths)
+    sources = _sources(paths)
     recordings: list[Recording] = []
     kinds = set()
-    for number, folder in enumerate(folders):
-        site = read_site(folder)
-        period = tick or sweep_seconds(site)
-        kinds.add(_kind(folder, site))
-        if site.episodes is None:
-            rng = np.random.default_rng([0, TEST, number])
-            recordings += _injected(site, period, TEST, 0, len(folders), rng)
-        else:
-            recordings.append(to_recording(site, period))
-    return recordings, _description(len(folders), kinds)
+    for source in sources:
+        site = read_site(source, request.label)
+        kinds.add(_kind(source, site))
+        recordings += _labelled(site, str(source), [TEST], len(sources), request)[TEST]
+    return recordings, _description(len(sources), kinds)
 
 
-def split(
-    paths: Sequence[Path], test_paths: Sequence[Path], tick: float | None, seed: int, fold: int
-) -> Split:
-    folders = _folders(paths)
-    if twice := {path.resolve() for path in folders} & {f.resolve() for f in _folders(test_paths)}:
-        raise InputError(f"{twice.pop()} is given for both training and testing. Choose one.")
+def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
+    _sources([*paths, *test_paths])
+    sources, wanted = _sources(paths), [TRAIN, VALIDATION] if test_paths else range(3)
     parts: list[list[Recording]] = [[], [], []]
     kinds = set()
-    for number, folder in enumerate(folders):
-        site = read_site(folder)
-        period = tick or sweep_seconds(site)
-        kinds.add(_kind(folder, site))
-        whole = None if site.episodes is None else [to_recording(site, period)]
-        for part in range(2 if test_paths else 3):
-            rng = np.random.default_rng([seed, part, number])
-            for copy in whole or _injected(site, period, part, fold, len(folders), rng):
-                parts[part].append(split_by_time(copy, site.name, not test_paths)[part])
-    made = Split(parts[TRAIN], parts[VALIDATION], parts[TEST], _description(len(folders), kinds))
+    for source in sources:
+        site = read_site(source, request.label)
+        kinds.add(_kind(source, site))
+        require_ticks(_tick_count(site, request), site.name)
+        for part, copies in _labelled(site, str(source), wanted, len(sources), request).items():
+            # Silent attackers can leave a copy of a very small site with too few ticks.
+            usable = (copy for copy in copies if copy.tick_count >= MIN_TICKS)
+            parts[part] += [split_by_time(copy, not test_paths)[part] for copy in usable]
+    if not all(parts[part] for part in wanted):
+        raise InputError("The sites are too small to inject attackers. Record more radios.")
+    trained_on = _description(len(sources), kinds)
     if test_paths:
-        test, tested_on = load(test_paths, tick)
-        return replace(made, test=test, tested_on=tested_on)
-    return made
+        test, tested_on = load(test_paths, request)
+        return Split(parts[TRAIN], parts[VALIDATION], test, trained_on, tested_on, request.fold)
+    return Split(parts[TRAIN], parts[VALIDATION], parts[TEST], trained_on, fold=request.fold)
 
 
 def roles(site: Site, fold: int) -> np.ndarray:
-    """The part of a split in which each node may attack. Over the folds, each is tested once."""
-    order = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in site.nodes])
-    tenth = (np.argsort(order) - 2 * fold) % (2 * FOLDS)
-    return np.select([tenth < 2, tenth == 2], [TEST, VALIDATION], TRAIN)
+    """The part of a split in which each node may attack. Over the folds, each is tested once.
+
+    Whether a node is tested goes by its name alone, so that all logs of one network agree.
+    """
+    hashes = np.array(
+        [int(hashlib.sha256(name.encode()).hexdigest()[:12], 16) for name in site.nodes]
+    )
+    parts = np.where(hashes % FOLDS == fold, TEST, TRAIN)
+    others = np.flatnonzero(parts == TRAIN)
+    parts[others[np.argsort(hashes[others])][::8]] = VALIDATION
+    return parts
 
 
-def _injected(
-    site: Site, period: float, part: int, fold: int, sites: int, rng: np.random.Generator
-) -> Iterator[Recording]:
-    """Copies of a site, each with other attackers."""
-    if len(site.nodes) < 4:
-        raise InputError(f"{site.name} has too few radios to inject attackers; it needs 4.")
-    eligible = np.flatnonzero(roles(site, fold) == part)
-    for _ in range(np.clip(_INJECTED_REPORTS // (sites * len(site.reports.time)), 1, _MAX_COPIES)):
-        copy = inject(unsettle(site, rng), period, Attack(), rng, eligible, site.positions)
-        recording = to_recording(copy, period)
-        # Where the held-out nodes are must not be learnt while they are honest, either.
-        assert recording.truth and recording.truth.locations is not None
-        recording.truth.locations[~np.isin(recording.nodes, eligible)] = np.nan
-        yield recording
+def _labelled(
+    site: Site, origin: str, parts: Sequence[int], sites: int, request: Request
+) -> dict[int, Iterator[Recording]]:
+    """For each part: the site itself, or copies of it with that part's nodes as attackers."""
+    period = request.tick or sweep_seconds(site)
+    if site.episodes is not None:
+        whole = to_recording(site, period)._replace(origin=origin)
+        return {part: iter([whole]) for part in parts}
+
+    def copies(part: int) -> Iterator[Recording]:
+        eligible = np.flatnonzero(roles(site, request.fold) == part)
+        if not len(eligible):
+            raise InputError(
+                f"{site.name} has too few radios to hold some out in fold {request.fold}. "
+                "Try another --fold, or record more radios."
+            )
+        rng = np.random.default_rng([request.seed, part, len(site.reports.time)])
+        count = np.clip(_INJECTED_REPORTS // (sites * len(site.reports.time)), 1, _MAX_COPIES)
+        for _ in range(count):
+            copy = inject(unsettle(site, rng), period, Attack(), rng, eligible, site.positions)
+            recording = to_recording(copy, period)._replace(origin=origin)
+            # Where the held-out nodes are must not be learnt while they are honest, either.
+            assert recording.truth and recording.truth.locations is not None
+            recording.truth.locations[~np.isin(recording.nodes, eligible)] = np.nan
+            yield recording
+
+    return {part: copies(part) for part in parts}
+
+
+def _tick_count(site: Site, request: Request) -> int:
+    ticks = np.floor(site.reports.time / (request.tick or sweep_seconds(site)))
+    return 1 + int(np.count_nonzero(np.diff(ticks)))
 
 
 def _truth(site: Site, recording: Recording) -> Truth:
@@ -119,8 +136,14 @@ def _truth(site: Site, recording: Recording) -> Truth:
     return Truth(classes, labels, locations)
 
 
-def _folders(paths: Sequence[Path]) -> list[Path]:
-    return [folder for path in paths for folder in site_folders(path)]
+def _sources(paths: Sequence[Path]) -> list[Path]:
+    """Site folders or links files, of which none may be given twice."""
+    sources = [source for path in paths for source in site_folders(path)]
+    resolved = [source.resolve() for source in sources]
+    for source in resolved:
+        if resolved.count(source) > 1 or (source.is_file() and source.parent in resolved):
+            raise InputError(f"{source} is given twice, or for both training and testing.")
+    return sources
 
 
 def _kind(folder: Path, site: Site) -> str:

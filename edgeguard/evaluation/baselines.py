@@ -1,4 +1,4 @@
-"""What a user would try instead. Each is tuned on training and validation data alone."""
+"""What a user would try instead. Each is fitted on training and validation data alone."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 def boosted_trees(
     train: Rows, validation: Rows, test: np.ndarray, trees: int, seed: int
 ) -> Prediction:
-    """LightGBM with balanced classes, and a threshold set as the model's is."""
+    """LightGBM at its defaults, with balanced classes and a threshold set as the model's is."""
     train = _thinned(train, seed)
     counts = np.bincount(train.labels)
     settings = {"objective": "multiclass", "num_class": len(counts), "seed": seed, "verbose": -1}

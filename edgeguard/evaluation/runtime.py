@@ -45,8 +45,10 @@ class Run(NamedTuple):
                 *(ticks[sounding][firsts] - ticks[attacking][onsets][np.isin(nodes, caught)])
             ]
         days = sum(each.tick_count * each.period for each in self.recordings) / _DAY_S
+        distinct = {each.origin: each.tick_count * each.period for each in self.recordings}
         return {
-            "days": days,
+            "recorded_days": sum(distinct.values()) / _DAY_S,
+            "stream_days": days,  # more, if a recording was copied to inject other attacks
             "false_alarms": false_alarms,
             "false_alarms_per_day": false_alarms / days if days else None,
             "attackers": attackers,

@@ -1,6 +1,5 @@
-"""Writes model.egm and model.onnx, but only if both agree with PyTorch."""
+"""Writes model.egm and model.onnx, and raises an error unless both agree with PyTorch."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from edgeguard_export.targets.egm import Contents, write_egm
 from edgeguard_export.targets.onnx import write_onnx
 from edgeguard_runtime.backends import BACKENDS
 from edgeguard_runtime.detector.detector import MAX_SCORE_ERROR, MEAN_SCORE_ERROR, Detector
+from edgeguard_runtime.detector.stream import capacity_for
 from edgeguard_runtime.errors import BackendError, ExportError
 from edgeguard_runtime.modelfile.self_test import SelfTest
 from edgeguard_runtime.sources.recording import Recording, Tick, record
@@ -30,27 +30,21 @@ def export(
     expected = predict(network, prepare([sample], contents.interface))
     small = _neighbourhood(sample, attack_scores(expected["probabilities"]))
     scores = attack_scores(predict(network, prepare([small], contents.interface))["probabilities"])
-    ticks = [small.tick(index) for index in range(small.tick_count)]
+    ticks = list(small.ticks())
     self_test = SelfTest(ticks, np.split(scores, small.node_offsets[1:-1]))
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        model = Path(scratch) / "model.egm"
-        model.write_bytes(write_egm(replace(contents, self_test=self_test)))
-        model.with_suffix(".onnx").write_bytes(write_onnx(contents.plan))
-        errors = {backend: _check(model, backend, sample, expected) for backend in BACKENDS}
-        for file in (model.with_suffix(".onnx"), model):
-            file.replace(folder / file.name)
-    return errors
+    model = folder / "model.egm"
+    model.write_bytes(write_egm(replace(contents, self_test=self_test)))
+    model.with_suffix(".onnx").write_bytes(write_onnx(contents.plan))
+    return {backend: _check(model, backend, sample, expected) for backend in BACKENDS}
 
 
 def _check(model: Path, backend: str, sample: Recording, expected: dict[str, np.ndarray]) -> float:
-    capacity = max(len(np.unique(sample.nodes)), 256), int(np.diff(sample.edge_offsets).max())
     try:
-        detector = Detector(model, backend, *capacity, period=sample.period)
+        detector = Detector(model, backend, *capacity_for(sample.ticks()), period=sample.period)
     except BackendError as error:
         raise ExportError(f"The export is wrong, so it was not kept. {error}") from None
-    results = [detector.predict(**sample.tick(index)) for index in range(sample.tick_count)]
+    results = [detector.predict(**tick) for tick in sample.ticks()]
     means = []
     for name in detector.model.outputs:
         got = np.concatenate([result.output(name) for result in results])
@@ -80,7 +74,7 @@ def _neighbourhood(sample: Recording, scores: np.ndarray) -> Recording:
     ids = np.array(list({**order, **dict.fromkeys(last.nodes)}))[: _SELF_TEST_BYTES // 4]
 
     while True:
-        ticks = [_induced(last.tick(index), ids) for index in range(last.tick_count)]
+        ticks = [_induced(tick, ids) for tick in last.ticks()]
         ticks = [tick for tick in ticks if len(tick["nodes"])]
         size = len(SelfTest(ticks, [tick["nodes"] for tick in ticks]).pack())
         if size <= _SELF_TEST_BYTES or len(ids) == 1:

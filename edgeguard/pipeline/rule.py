@@ -1,6 +1,5 @@
 """Sets the thresholds of the compressed model, on validation data, through the runtime."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,6 @@ _ALARM_LEVELS = np.geomspace(7, 200, 24)
 # A rate counted from a few alarms is as often too low as too high, so half the budget is kept in
 # reserve, up to the level where that starts to delay true alarms by many ticks.
 _PROMPT_LEVEL = 20
-
-_log = logging.getLogger("edgeguard")
 
 
 def set_rule(contents: Contents, validation: list[Recording]) -> tuple[Rule, str | None]:
@@ -43,18 +40,16 @@ def set_rule(contents: Contents, validation: list[Recording]) -> tuple[Rule, str
     for level in _ALARM_LEVELS:
         rule = replace(rule, alarm_level=float(level))
         alarms = trial(rule).alarms()
-        allowed = FALSE_ALARMS_PER_DAY * alarms["days"]
+        allowed = FALSE_ALARMS_PER_DAY * alarms["stream_days"]
         if alarms["false_alarms"] <= (allowed / 2 if level < _PROMPT_LEVEL else allowed):
             break
 
     caution = None
     if alarms["false_alarms"] > allowed:
         caution = f"Even the highest alarm level gave {alarms['false_alarms']} false alarms."
-    elif alarms["days"] < _DAYS_TO_SHOW:
+    elif alarms["recorded_days"] < _DAYS_TO_SHOW:
         caution = (
-            f"The validation data spans {alarms['days']:.2g} days, too little to show at most one "
-            f"false alarm a day. That takes {_DAYS_TO_SHOW:g} days."
+            f"The validation data spans {alarms['recorded_days']:.2g} days, too little to show "
+            f"at most one false alarm a day. That takes {_DAYS_TO_SHOW:g} days."
         )
-    if caution:
-        _log.warning("%s", caution)
     return rule, caution

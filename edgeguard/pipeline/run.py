@@ -13,13 +13,12 @@ from edgeguard.evaluation.runtime import run
 from edgeguard.pipeline.baselines import run_baselines
 from edgeguard.pipeline.export import export
 from edgeguard.pipeline.rule import set_rule
-from edgeguard.pipeline.run_folder import claim, fingerprint
+from edgeguard.pipeline.run_folder import checkpoint_folder, publishing
 from edgeguard.pipeline.settings import Settings
 from edgeguard.pipeline.stages import Stages, prediction_of
 from edgeguard.reports.page import render_report
 from edgeguard.training.batches import predict
-from edgeguard.training.checkpoint import write_whole
-from edgeguard.training.dataset import describe, input_quantiles, prepare
+from edgeguard.training.dataset import Dataset, describe, input_quantiles, prepare
 from edgeguard.training.loop import Trainer
 from edgeguard.training.recipe import Recipe
 from edgeguard.training.split import Split
@@ -39,29 +38,70 @@ def run_pipeline(
 ) -> Metrics:
     interface = describe(kind.name, split.train)
     train, validation = prepare(split.train, interface), prepare(split.validation, interface)
-    _log.info(
-        "%s: %d training and %d validation rows", split.trained_on, train.rows, validation.rows
-    )
-    checkpoints = claim(folder, fingerprint((__version__, options, settings), train, validation))
+    _log.info("%s: %d training rows, ticks of %g s", split.trained_on, train.rows, interface.period)
+    cautions = split.cautions()
+    for caution in cautions:
+        _log.warning("%s", caution)
+
+    checkpoints = checkpoint_folder(folder, (__version__, options, settings), train, validation)
     recipe = kind(options, interface, train)
     each_epoch = prepare(_share_of(split.validation, _ROWS_EACH_EPOCH / validation.rows), interface)
-    stages = Stages(
-        Trainer(recipe, train, each_epoch, checkpoints, settings.seed), validation, settings
-    )
+    trainer = Trainer(recipe, train, each_epoch, checkpoints, settings.seed)
+    stages = Stages(trainer, validation, settings)
     teacher = stages.train_teacher()
     student = stages.compress(teacher)
 
     _log.info("Setting thresholds and exporting")
     plan = trace(student, len(interface.features), len(interface.edge_features))
-    ranges = zip(
-        interface.features + interface.edge_features,
-        input_quantiles(split.train, [0.001, 0.999]).T,
-        strict=True,
-    )
-    notes = {
-        "data": kind.data,
+    notes = {"data": kind.data, "widths": stages.done[-1].widths, **_notes_on(split, train)}
+    contents = Contents(plan, interface, notes=notes)
+    rule, doubt = set_rule(contents, split.validation)
+    if doubt:
+        _log.warning("%s", doubt)
+        cautions.append(doubt)
+
+    with publishing(folder) as scratch:
+        errors = export(student, replace(contents, rule=rule), split.validation[0], scratch)
+
+        # Only now, with everything fixed, is anything measured on the test data.
+        _log.info("Evaluating beside the baselines")
+        test = prepare(split.test, interface)
+        exported = run(load_model(scratch), split.test)
+        predictions = {
+            "model": exported.prediction(),
+            "teacher": prediction_of(predict(teacher, test), stages.done[0].threshold),
+        }
+        baselines, their_predictions = run_baselines(recipe, train, validation, test, settings)
+        metrics = {
+            "name": kind.name,
+            "data": split.description,
+            "cautions": cautions,
+            "model": {**measure(test.truth, predictions["model"]), "alarms": exported.alarms()},
+            "teacher": measure(test.truth, predictions["teacher"]),
+            "baselines": baselines,
+            "stages": [asdict(stage) for stage in stages.done],
+            "rule": asdict(rule),
+            "export": {"bytes": (scratch / "model.egm").stat().st_size, "mean_error": errors},
+            "settings": {
+                **asdict(settings),
+                "options": asdict(options),
+                "period_s": interface.period,
+                "fold": split.fold,
+            },
+            "checkpoint": str(checkpoints.relative_to(folder)),
+        }
+        (scratch / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False))
+        page = render_report(metrics, split.test, test.truth, {**predictions, **their_predictions})
+        (scratch / "report.html").write_text(page, encoding="utf-8")
+    return metrics
+
+
+def _notes_on(split: Split, train: Dataset) -> dict[str, Any]:
+    names = split.train[0].feature_names + split.train[0].edge_feature_names
+    ranges = zip(names, input_quantiles(split.train, [0.001, 0.999]).T, strict=True)
+    return {
         "trained_on": split.trained_on,
-        "widths": stages.done[-1].widths,
+        "fold": split.fold,
         "typical_nodes": train.typical_nodes,
         "typical_edges": int(np.median(np.diff(train.edge_offsets))),
         "training_ranges": {
@@ -70,34 +110,6 @@ def run_pipeline(
             if np.isfinite(ends).all()
         },
     }
-    contents = Contents(plan, interface, notes=notes)
-    rule, caution = set_rule(contents, split.validation)
-    errors = export(student, replace(contents, rule=rule), split.validation[0], folder)
-
-    # Only now, with everything fixed, is the test data looked at.
-    _log.info("Evaluating beside the baselines")
-    test = prepare(split.test, interface)
-    exported = run(load_model(folder), split.test)
-    predictions = {
-        "model": exported.prediction(),
-        "teacher": prediction_of(predict(teacher, test), stages.done[0].threshold),
-    }
-    baselines, their_predictions = run_baselines(recipe, train, validation, test, settings)
-    metrics = {
-        "name": kind.name,
-        "data": split.description,
-        "model": {**measure(test.truth, predictions["model"]), "alarms": exported.alarms()},
-        "teacher": measure(test.truth, predictions["teacher"]),
-        "baselines": baselines,
-        "stages": [asdict(stage) for stage in stages.done],
-        "rule": {**asdict(rule), "caution": caution},
-        "export": {"bytes": (folder / "model.egm").stat().st_size, "mean_error": errors},
-        "settings": {**asdict(settings), "options": asdict(options)},
-    }
-    write_whole(folder / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False).encode())
-    page = render_report(metrics, split.test, test.truth, {**predictions, **their_predictions})
-    write_whole(folder / "report.html", page.encode())
-    return metrics
 
 
 def _share_of(recordings: list[Recording], share: float) -> list[Recording]:

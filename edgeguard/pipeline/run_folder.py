@@ -1,40 +1,48 @@
-"""A run's folder: resumed if it holds the same run, and never overwritten by another."""
+"""A run's folder: the same run resumes in it, and another overwrites nothing."""
 
+import contextlib
+import filecmp
 import hashlib
 import itertools
 import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from edgeguard.training.checkpoint import write_whole
 from edgeguard.training.dataset import Dataset
-
-_PRODUCTS = ("model.egm", "model.onnx", "metrics.json", "report.html", "checkpoint")
 
 _log = logging.getLogger("edgeguard")
 
 
-def fingerprint(settings: object, *datasets: Dataset) -> str:
+def checkpoint_folder(folder: Path, settings: object, *datasets: Dataset) -> Path:
+    """Named for all that training depends on."""
     digest = hashlib.sha256(repr(settings).encode())
     for data in datasets:
         for array in (data.features, data.edge_features, data.sources, *data.truth[1:]):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    checkpoints = folder / "checkpoint" / digest.hexdigest()[:12]
+    if checkpoints.exists():
+        _log.info("Resuming from %s", checkpoints)
+    return checkpoints
 
 
-def claim(folder: Path, run: str) -> Path:
-    """Returns where the checkpoints of the run with this fingerprint go."""
-    mark = folder / "checkpoint" / "fingerprint"
-    if mark.exists() and mark.read_text() == run:
-        _log.info("Resuming from %s", mark.parent)
-        return mark.parent
-    if earlier := [folder / name for name in _PRODUCTS if (folder / name).exists()]:
-        names = (folder / f"earlier-{number}" for number in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
-        aside.mkdir()
-        for path in earlier:
-            path.rename(aside / path.name)
-        _log.warning("%s held a run with other data or settings, now in %s", folder, aside)
-    write_whole(mark, run.encode())
-    return mark.parent
+@contextlib.contextmanager
+def publishing(folder: Path) -> Iterator[Path]:
+    """Yields a scratch folder. If all goes well its files move into `folder`, and any that they
+    would replace move to earlier-N; until then the old ones stay in service."""
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+        yield Path(scratch)
+        new = sorted(Path(scratch).iterdir())
+        old = {path: folder / path.name for path in new if (folder / path.name).exists()}
+        if not all(filecmp.cmp(*pair, shallow=False) for pair in old.items()):
+            names = (folder / f"earlier-{number}" for number in itertools.count(1))
+            aside = next(name for name in names if not name.exists())
+            aside.mkdir()
+            for path in old.values():
+                shutil.copy2(path, aside)
+            _log.warning("The run that was in %s is now in %s", folder, aside)
+        for path in new:
+            path.replace(folder / path.name)

@@ -14,9 +14,9 @@ from edgeguard_runtime.sources.site import Site
 from edgeguard_runtime.sources.site_tables import LABEL_COLUMNS, LINK_COLUMNS, NODE_COLUMNS
 
 
-def read_site(path: str | Path) -> Site:
+def read_site(path: str | Path, label: str | None = None) -> Site:
     """Reads a site from its folder, or from the folder around its links file."""
-    return site_folder.read_site(path, read_table)
+    return site_folder.read_site(path, read_table, label)
 
 
 def write_site(site: Site, folder: str | Path) -> None:

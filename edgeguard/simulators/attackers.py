@@ -44,7 +44,7 @@ def inject(
     first_tick = np.floor(site.reports.time[0] / period)
     tick = (np.floor(site.reports.time / period) - first_tick).astype(np.int64)
     if tick[-1] > 10 * len(tick) + 1000:
-        raise InputError(f"{site.name}: its clock jumps, or the tick is too short. Split the log.")
+        raise InputError(f"{site.name}: most ticks of {period:g} s are empty. Check --tick.")
     changes = (rng.random((tick[-1] + 1, count)) < mutation) * rng.integers(
         1, 3, (tick[-1] + 1, count)
     )

@@ -32,7 +32,11 @@ class Checkpoint:
             for name, tensor in weights.items()
         }
         metadata = {"progress": json.dumps({"history": self.history, "scaler": self.scaler})}
-        write_whole(path, safetensors.torch.save(tensors, metadata))
+        # An interruption leaves the old file or the new one, never a part.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+        partial.replace(path)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -58,11 +62,3 @@ class Checkpoint:
 
 def snapshot(network: torch.nn.Module) -> Weights:
     return {name: tensor.detach().clone() for name, tensor in network.state_dict().items()}
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """An interruption leaves the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)

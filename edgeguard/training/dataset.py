@@ -1,5 +1,6 @@
 """Recordings as the network is given them: through the same C stream as on the device."""
 
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,8 +49,8 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
     seen = [truth.classes[label] for label in np.unique(truth.labels)]
     if len(seen) < 2 or NORMAL not in seen:
         raise InputError(
-            f"The training part of the data (its first 70%) is all {seen[0]}. Label both attacks "
-            "and normal nodes there, or remove the labels to have attackers injected."
+            f"The training part of the data, the first 70% of each site, is all {seen[0]}. "
+            "Training needs both attacks and normal nodes there: add such a site, or trim the log."
         )
     first = recordings[0]
     return Interface(
@@ -58,7 +59,7 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
         first.edge_feature_names,
         [NORMAL, *sorted(set(seen) - {NORMAL})],
         input_quantiles(recordings, [0.5])[0],
-        float(np.median([recording.period for recording in recordings])),
+        statistics.mode(recording.period for recording in recordings),
     )
 
 

@@ -17,20 +17,56 @@ class Split:
     # These say whether attacks are labelled, injected or simulated.
     trained_on: str
     tested_on: str = "a later part of the same data"
+    fold: int = 0
 
     @property
     def description(self) -> str:
         return f"{self.trained_on}; tested on {self.tested_on}"
 
+    def cautions(self) -> list[str]:
+        """What makes the figures of a run on this split less than they seem."""
+        found = []
+        if not _attackers(self.validation):
+            found.append(
+                "The validation part has no attack, so what compression costs is not checked."
+            )
+        tested = _attackers(self.test)
+        if not tested:
+            found.append("The test part has no attack, so only false positives are measured.")
+        if familiar := tested & _attackers(self.train):
+            found.append(
+                f"{len(familiar)} of the test's {len(tested)} attackers also attack in training, "
+                "which flatters the scores. Give other sites with --test."
+            )
+        periods = [recording.period for recording in self.train]
+        if max(periods) > 1.5 * min(periods):
+            found.append(
+                f"Ticks last from {min(periods):g} to {max(periods):g} s, and the model stores the "
+                "commonest. Tell Detector the period of each site."
+            )
+        return found
 
-def split_by_time(recording: Recording, name: str, with_test: bool = True) -> list[Recording]:
-    """70, 10 and 20% of the ticks; or the first two parts, in that ratio, of all of them."""
-    ticks = recording.tick_count
+
+def _attackers(part: list[Recording]) -> set[tuple[str, int]]:
+    return {
+        (recording.origin, node)
+        for recording in part
+        if recording.truth is not None
+        for node in set(recording.nodes[recording.truth.labels > 0].tolist())
+    }
+
+
+def require_ticks(ticks: int, name: str) -> None:
     if ticks < MIN_TICKS:
         raise InputError(
             f"{name} has {ticks} ticks, and training needs {MIN_TICKS}. "
             "Record for longer, or shorten the tick with --tick."
         )
+
+
+def split_by_time(recording: Recording, with_test: bool = True) -> list[Recording]:
+    """70, 10 and 20% of the ticks; or the first two parts, in that ratio, of all of them."""
+    ticks = recording.tick_count
     shares = (0.7, 0.1, 0.2) if with_test else (0.875, 0.125)
     usable = ticks - WINDOW_TICKS * (len(shares) - 1)
     parts: list[Recording] = []

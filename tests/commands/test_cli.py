@@ -3,6 +3,7 @@
 import datetime
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -59,6 +60,17 @@ def test_all_verdicts_add_up_to_what_evaluate_counts(command, site_folder):
     assert flagged == sum(sum(row[1:]) for row in metrics["confusion"])
     assert metrics["f1"] > 0.9
     assert "false alarms per day" in command("evaluate", "dstf-gkan", site_folder)
+
+
+def test_the_label_column_may_be_named(command, site_folder, tmp_path):
+    labels = shutil.copytree(site_folder, tmp_path / "site") / "labels.csv"
+    labels.write_text(labels.read_text().replace("label", "What happened", 1))
+    renamed = command("evaluate", "dstf-gkan", labels.parent, "--label", "what happened")
+    assert renamed == command("evaluate", "dstf-gkan", site_folder)
+
+
+def test_bench_takes_a_tick_with_more_edges_than_nodes(command):
+    assert " 5 " in command("bench", "dstf-gkan", "--nodes", 5, "--seconds", 0.05)
 
 
 def test_inspect_and_verify(command):
@@ -128,6 +140,10 @@ def test_simulate_injects_into_a_base(command, tmp_path):
         ("simulate wireless -o {new} --attackers 5", "attackers must be from 0 to 1"),
         ("train gpt {site} -o {new}", "Choose from: dstf-gkan"),
         ("train dstf-gkan {site} -o {new} --set graph=maybe", "true or false"),
+        ("train dstf-gkan {site} -o {new} --set location=nan", "a number, 0 or more"),
+        ("train dstf-gkan {site} -o {new} --label verdict", "verdict"),
+        ("train dstf-gkan {site} -o {new} --test {site}/links.csv", "given twice"),
+        ("detect dstf-gkan {site} --all --tick 1e12", "is no date"),
         ("train dstf-gkan {site} -o {new} --test {site}", "both training and testing"),
         ("train dstf-gkan {site} -o {new} --tick 3000", "training needs 64"),
     ],

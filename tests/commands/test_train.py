@@ -64,7 +64,7 @@ def test_a_run_learns_and_is_measured_beside_the_baselines(run):
         "distilled",
         "int8",
     ]
-    assert "too little to show" in metrics["rule"]["caution"]
+    assert "too little to show" in metrics["cautions"][-1]
 
 
 def test_evaluate_repeats_the_runs_figures(run, site_folder):

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from edgeguard import ExportError
-from edgeguard_export.layers import Dense, FromSource, SumEdges
+from edgeguard_export.layers import GRU, Dense, FromSource, SumEdges
 from edgeguard_export.plan.layout import lay_out
 from edgeguard_export.plan.ops import Domain, Kind
 from edgeguard_export.plan.trace import trace
@@ -59,6 +59,9 @@ def test_work_on_edges_shares_a_stage():
         (lambda x, e, g, layer: layer(x), [nn.Linear(4, 2)], "Linear cannot be exported"),
         (lambda x, e, g: x[:, :2] + e, [], "cannot be mixed"),
         (lambda x, e, g: x[:, :2] + x[:, :3], [], "do not broadcast"),
+        (lambda x, e, g: nn.functional.relu(x, inplace=True), [], "inplace=True"),
+        (lambda x, e, g: torch.add(x, x, alpha=2), [], "with these arguments"),
+        (lambda x, e, g, gru: gru(gru(x, g), g), [GRU(4, 4)], "called twice"),
         (lambda x, e, g: x[:1], [], "Only indexing"),
         (lambda x, e, g: x.softmax(0), [], "only along the channels"),
         (lambda x, e, g: x if x.sum() > 0 else -x, [], "branches"),

@@ -33,6 +33,7 @@ int main(int argc, char** argv) {
 
   uint32_t counts[2];
   while (fread(counts, sizeof counts, 1, stdin) == 1) {
+    if (counts[0] > config.max_nodes || counts[1] > config.max_edges) exit(3);
     void* features = read_array(counts[0], info->feature_count * sizeof(float));
     void* nodes = read_array(counts[0], sizeof(int64_t));
     void* edges = read_array(counts[1], 2 * sizeof(int64_t));

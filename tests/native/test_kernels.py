@@ -96,6 +96,24 @@ UNWEIGHTED = {
     "from destination": lambda a, b: Network(there_and_back, FromDestination(), SumEdges()),
     "sum of neighbours": lambda a, b: Network(along_graph, SumNeighbours()),
     "gcn propagation": lambda a, b: Network(along_graph, SumNeighbours(normalised=True)),
+    "softmax over edges": lambda a, b: Network(
+        lambda x, e, g, total, back: total(e * e.exp() / back(total(e.exp(), g), g), g),
+        SumEdges(),
+        FromDestination(),
+    ),
+    "sums sent on": lambda a, b: Network(
+        lambda x, e, g, total, on: total(on(total(e, g), g), g), SumEdges(), FromSource()
+    ),
+    "inputs read late": lambda a, b: Network(
+        lambda x, e, g, total, hop, degree: (
+            total(e, g) * x + hop(x, g) * (k := degree(g)) + hop(k, g)
+        ),
+        SumEdges(),
+        SumNeighbours(),
+        Degree(),
+    ),
+    "log of zero": plain(lambda x: x.relu().log().clamp(min=-100)),
+    "a large offset": plain(lambda x: ((x * 100 + 1e7).relu() - 1e7) / 3000),
     "two hops": lambda a, b: Network(
         lambda x, e, g, hop: hop(x + hop(x, g), g) / 100, SumNeighbours()
     ),

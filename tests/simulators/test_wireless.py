@@ -5,9 +5,12 @@ import pytest
 
 from edgeguard import InputError
 from edgeguard.datasets import wireless
+from edgeguard.datasets.request import FOLDS, Request
+from edgeguard.evaluation.runtime import run
 from edgeguard.readers import write_site
 from edgeguard.simulators.attackers import Attack, inject
 from edgeguard.simulators.wireless import Conditions, simulate_site
+from edgeguard_runtime.detector.model import load_model
 from edgeguard_runtime.detector.radio_links import FEATURES
 
 
@@ -73,7 +76,7 @@ def test_held_out_nodes_neither_attack_nor_teach_their_position(tmp_path, monkey
     monkeypatch.setattr(wireless, "_MAX_COPIES", 12)
     site = simulate(nodes=40, ticks=80, attackers=0)._replace(episodes=None)
     write_site(site, tmp_path)
-    split = wireless.split([tmp_path], [], None, seed=0, fold=2)
+    split = wireless.split([tmp_path], [], Request(fold=2))
     assert "assumed clean, with injected attackers" in split.description
 
     def nodes_with_targets(part):
@@ -83,8 +86,16 @@ def test_held_out_nodes_neither_attack_nor_teach_their_position(tmp_path, monkey
     parts = [nodes_with_targets(part) for part in (split.train, split.validation, split.test)]
     assert all(parts)
     assert not any(a & b for a, b in itertools.combinations(parts, 2))
-    tested = sum(wireless.roles(site, fold) == wireless.TEST for fold in range(wireless.FOLDS))
+    tested = sum(wireless.roles(site, fold) == wireless.TEST for fold in range(FOLDS))
     assert (tested == 1).all()
+    # Another day's log, with fewer radios, holds out the same ones.
+    fewer = wireless.roles(site._replace(nodes=site.nodes[5:]), 2)
+    np.testing.assert_array_equal(
+        fewer == wireless.TEST, wireless.roles(site, 2)[5:] == wireless.TEST
+    )
+
+    alarms = run(load_model("dstf-gkan"), split.test).alarms()
+    assert alarms["stream_days"] == pytest.approx(12 * alarms["recorded_days"], rel=0.1)
 
 
 @pytest.mark.parametrize("wrong", [{"nodes": 1}, {"attackers": 5}, {"mutation": np.nan}])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from edgeguard import InputError
 from edgeguard.compression.distil import distillation
 from edgeguard.compression.prune import channel_norms, group_sparsity, prune
 from edgeguard.models.dstf_gkan.options import Options
@@ -12,7 +11,7 @@ from edgeguard.models.dstf_gkan.recipe import DstfGkanRecipe
 from edgeguard.training.batches import Walk, predict, random_batches, sample_batch
 from edgeguard.training.dataset import describe, prepare
 from edgeguard.training.observe import fit_scalers
-from edgeguard.training.split import split_by_time
+from edgeguard.training.split import Split, split_by_time
 from edgeguard_export.layers import KAN, Dense
 from edgeguard_export.plan.trace import trace
 
@@ -38,11 +37,22 @@ def build(recording, data):
 
 
 def test_parts_of_a_split_are_in_order_and_a_window_apart(recording):
-    train, validation, test = split_by_time(recording, "site")
+    train, validation, test = split_by_time(recording)
     assert [part.tick_count for part in (train, validation, test)] == [46, 6, 13]
     assert validation.times[0] - train.times[-1] == test.times[0] - validation.times[-1] == 9 * 300
-    with pytest.raises(InputError, match="has 20 ticks"):
-        split_by_time(recording.span(0, 20), "site")
+
+
+def test_a_split_says_what_flatters_or_blinds_it(recording):
+    train, validation, test = split_by_time(recording)
+    (caution,) = Split([train], [validation], [test], "").cautions()
+    assert "attackers also attack in training" in caution
+    quiet = test._replace(truth=test.truth._replace(labels=0 * test.truth.labels))
+    cautions = Split([train, train._replace(period=30)], [quiet], [quiet], "").cautions()
+    assert [caution[:14] for caution in cautions] == [
+        "The validation",
+        "The test part ",
+        "Ticks last fro",
+    ]
 
 
 def test_state_is_carried_from_window_to_window(build, data):
@@ -136,6 +146,7 @@ def test_the_physical_term_pushes_only_lopsided_nodes(build, data):
 def test_a_stall_of_five_epochs_refines_the_grid_and_halves_the_rate(build, data):
     recipe, network = build()
     sample_batch(data, CPU, rows=1).through(network.train())["probabilities"][:, 0].sum().backward()
+    assert recipe.after_epoch(network, [{"location": 1, "rate": 1}] * 9) == 1
     history = []
     for loss in [3, 2, 1, 1, 1.1, 1, 1, 1, 1, 1, 0.5, 1]:
         history.append({"location": loss})

@@ -1,3 +1,5 @@
+"""DSTF-GKAN's settings."""
+
 from dataclasses import dataclass
 
 

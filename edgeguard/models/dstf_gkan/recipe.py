@@ -18,6 +18,7 @@ from edgeguard.training.recipe import History, Recipe
 from edgeguard_export.layers import KAN, Width
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES
 
+_UNREPORTED = ((), ("delay",), ("pdr",), ("pdr", "delay"))
 _STALL_EPOCHS = 5
 _STALL_GAIN = 1e-3  # a smaller relative fall of the location loss is no progress
 
@@ -68,11 +69,10 @@ class DstfGkanRecipe(Recipe):
         graph.sources, graph.destinations = graph.sources[edges], graph.destinations[edges]
         links = batch.edge_features.index_select(0, edges)
         medians = np.nan_to_num(self.interface.medians[len(FEATURES) :])
-        for name in ("pdr", "delay"):
-            if rng.random() < 0.1:
-                links[:, EDGE_FEATURES.index(name)] = medians[EDGE_FEATURES.index(name)]
-                if name == "pdr":
-                    batch.features[:, FEATURES.index("loss")] = 0
+        for name in _UNREPORTED[rng.choice(len(_UNREPORTED), p=(0.65, 0.1, 0.05, 0.2))]:
+            links[:, EDGE_FEATURES.index(name)] = medians[EDGE_FEATURES.index(name)]
+            if name == "pdr":
+                batch.features[:, FEATURES.index("loss")] = 0
         return replace(batch, edge_features=links)
 
     def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
@@ -90,7 +90,9 @@ class DstfGkanRecipe(Recipe):
         refined = [epoch for epoch, record in enumerate(history[:-1]) if record["rate"] < 1]
         losses = [record["location"] for record in history[max(refined, default=0) :]]
         layers = [layer for layer in _splines(network) if layer.refinable]
-        if not (self.options.refinement and layers and len(losses) > _STALL_EPOCHS):
+        # A loss that never moved has nothing to learn from: the site has no positions.
+        moves = len(losses) > _STALL_EPOCHS and np.ptp(losses) > 1e-9
+        if not (self.options.refinement and layers and moves):
             return 1.0
         if min(losses[-_STALL_EPOCHS:]) < min(losses[:-_STALL_EPOCHS]) * (1 - _STALL_GAIN):
             return 1.0

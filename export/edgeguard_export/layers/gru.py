@@ -44,7 +44,7 @@ class GRU(nn.Module):
     def lower(self, builder: Builder, x: Value, graph: None) -> Value:
         matrices = self.from_input.matrix(), self.from_state.matrix()
         state = builder.rowwise(
-            Kind.GRU, self.width, x, builder.state(self.width), matrices=matrices
+            Kind.GRU, self.width, x, builder.state(self, self.width), matrices=matrices
         )
         builder.keep(state)
         return state

@@ -9,6 +9,7 @@ from edgeguard_export.plan.ops import Domain, Kind, Op, Operator, Plan, Sink, So
 from edgeguard_runtime.errors import ExportError
 
 _UNCLAMPED = (-np.inf, np.inf)
+_LARGEST_FOLDED_OFFSET = 16  # (x - large) * gain is exact where x * gain - large is not
 
 
 def domain_of(value: Value) -> Domain:
@@ -25,6 +26,7 @@ class Builder:
     def __init__(self, feature_count: int, edge_feature_count: int) -> None:
         self._ops: list[Op] = []
         self._next_state: Value = ()
+        self._owners: list[object] = []
         self.features = self._load(Source.FEATURES, Domain.NODES, feature_count).result
         self.edge_features = self._load(
             Source.EDGE_FEATURES, Domain.EDGES, edge_feature_count
@@ -58,8 +60,10 @@ class Builder:
         constants = constants.astype(np.float64)
         inputs = list(x)
         for i, (op, number) in enumerate(x):
-            if op.constants is not None and tuple(op.constants[number, 2:]) == _UNCLAMPED:
-                earlier_gain, earlier_offset = op.constants[number, :2]
+            if op.constants is None or tuple(op.constants[number, 2:]) != _UNCLAMPED:
+                continue
+            earlier_gain, earlier_offset = op.constants[number, :2]
+            if abs(constants[i, 0] * earlier_offset) <= _LARGEST_FOLDED_OFFSET:
                 constants[i, 1] += constants[i, 0] * earlier_offset
                 constants[i, 0] *= earlier_gain
                 inputs[i] = op.a[number]
@@ -72,8 +76,11 @@ class Builder:
         a, b = a * (width // len(a)), b * (width // len(b))
         return self.rowwise(Kind.BINARY, width, a, b, option=operator)
 
-    def state(self, width: int) -> Value:
+    def state(self, owner: object, width: int) -> Value:
         """New channels of per-node state, zero at first. `keep` gives their next value."""
+        if owner in self._owners:
+            raise ExportError("A recurrent layer is called twice in one step. Use two layers.")
+        self._owners.append(owner)
         self._state.width += width
         return self._state.result[-width:]
 

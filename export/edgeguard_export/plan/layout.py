@@ -61,17 +61,21 @@ def _fuse(ops: list[Op]) -> list[list[Op]]:
     that it can. One with no input waits for its first reader, so that it need not be kept."""
     stage: dict[Op, int] = {}
     for op in ops:
-        needs_every_row = op.kind is Kind.SUM_NEIGHBOURS
-        first = max((stage[channel.op] + needs_every_row for channel in op.a + op.b), default=0)
+        first = max((stage[source] + _waits(op, source) for source in _sources(op)), default=0)
         stage[op] = first + (first - op.domain) % 2
 
-    ordered: list[Op] = []
-    for op in sorted((op for op in ops if op.a), key=stage.__getitem__):
-        for source in dict.fromkeys(channel.op for channel in op.a + op.b):
-            if source not in ordered:
-                last = stage[op] - (op.kind is Kind.SUM_NEIGHBOURS)
-                stage[source] = last - (last - source.domain) % 2
-                ordered.append(source)
-        ordered.append(op)
-    ordered.sort(key=stage.__getitem__)
+    for source in (op for op in ops if not op.a):
+        last = min(stage[op] - _waits(op, source) for op in ops if source in _sources(op))
+        stage[source] = last - (last - source.domain) % 2
+    with_sources = (each for op in ops if op.a for each in (*_sources(op), op))
+    ordered = sorted(dict.fromkeys(with_sources), key=stage.__getitem__)
     return [list(group) for _, group in itertools.groupby(ordered, stage.__getitem__)]
+
+
+def _sources(op: Op) -> dict[Op, None]:
+    return dict.fromkeys(channel.op for channel in op.a + op.b)
+
+
+def _waits(op: Op, source: Op) -> bool:
+    """Whether the source must have gone through every row before `op` starts."""
+    return op.kind is Kind.SUM_NEIGHBOURS or source.kind is Kind.SUM_EDGES

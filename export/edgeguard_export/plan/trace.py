@@ -25,8 +25,8 @@ def trace(network: nn.Module, feature_count: int, edge_feature_count: int) -> Pl
     inputs = iter((builder.features, builder.edge_features, None))
     try:
         nodes = _Tracer().trace(network.eval()).nodes
-    except fx.proxy.TraceError as error:
-        raise ExportError(f"The network branches on its input: {error}.") from None
+    except (fx.proxy.TraceError, RuntimeError) as error:
+        raise ExportError(f"The network branches on its input or its size: {error}") from None
 
     values: dict[fx.Node, Any] = {}
     for node in nodes:
@@ -42,9 +42,7 @@ def trace(network: nn.Module, feature_count: int, edge_feature_count: int) -> Pl
             values[node] = args[0]
         else:
             name = getattr(node.target, "__name__", node.target)
-            if name not in _FUNCTIONS:
-                raise ExportError(f"{name} cannot be exported. Use: {', '.join(_FUNCTIONS)}.")
-            values[node] = _FUNCTIONS[name](builder, *args, **kwargs)
+            values[node] = _lower_function(name, builder, args, dict(kwargs))
 
     outputs = values[node]
     if not isinstance(outputs, dict) or next(iter(outputs), None) != "probabilities":
@@ -70,6 +68,17 @@ def _lower_module(module: Any, builder: Builder, args: Any, kwargs: Any) -> Valu
         return module.lower(builder, *args, **kwargs)
 
 
+def _lower_function(name: str, builder: Builder, args: Any, kwargs: dict[str, Any]) -> Value:
+    if name not in _FUNCTIONS:
+        raise ExportError(f"{name} cannot be exported. Use: {', '.join(_FUNCTIONS)}.")
+    if kwargs.pop("inplace", False):
+        raise ExportError(f"{name} cannot be exported with inplace=True.")
+    try:
+        return _FUNCTIONS[name](builder, *args, **kwargs)
+    except (TypeError, ValueError) as error:
+        raise ExportError(f"{name} cannot be exported with these arguments: {error}") from None
+
+
 def _arithmetic(which: Operator, builder: Builder, a: Any, b: Any) -> Value:
     if isinstance(a, tuple) and isinstance(b, tuple):
         return builder.binary(which, a, b)
@@ -91,7 +100,7 @@ def _arithmetic(which: Operator, builder: Builder, a: Any, b: Any) -> Value:
     return builder.affine(x, 1 / constant)
 
 
-def _unary(function: Function, builder: Builder, x: Value, inplace: bool = False) -> Value:
+def _unary(function: Function, builder: Builder, x: Value) -> Value:
     return builder.rowwise(Kind.UNARY, len(x), x, option=function)
 
 
@@ -134,7 +143,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{each.name.lower(): functools.partial(_unary, each) for each in Function},
     "truediv": functools.partial(_arithmetic, Operator.DIV),
     "neg": lambda builder, x: builder.affine(x, -1),
-    "relu": lambda builder, x, inplace=False: builder.affine(x, low=0),
+    "relu": lambda builder, x: builder.affine(x, low=0),
     "detach": lambda _, x: x,
     "clamp": _clamp,
     "cat": _cat,

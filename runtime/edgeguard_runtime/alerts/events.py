@@ -4,6 +4,8 @@ import datetime
 import math
 from typing import Any, Dict, NamedTuple, Optional, Sequence
 
+from edgeguard_runtime.errors import InputError
+
 Event = Dict[str, Any]
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
@@ -20,7 +22,10 @@ class NodeVerdict(NamedTuple):
 
 
 def timestamp(seconds: float) -> str:
-    return (_EPOCH + datetime.timedelta(seconds=seconds)).isoformat(timespec="microseconds")
+    try:
+        return (_EPOCH + datetime.timedelta(seconds=seconds)).isoformat(timespec="microseconds")
+    except OverflowError:
+        raise InputError(f"{seconds:g} is no date. Times and --tick are in seconds.") from None
 
 
 def verdict_event(when: str, verdict: NodeVerdict) -> Event:

@@ -15,31 +15,32 @@ from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.detector import Detector
 from edgeguard_runtime.detector.examples import typical_ticks
 from edgeguard_runtime.detector.model import Model, load_model
+from edgeguard_runtime.detector.stream import capacity_for
 from edgeguard_runtime.modelfile.locate import ModelName
 from edgeguard_runtime.sources.recording import Tick
 
 
 def bench(
     models: Union[ModelName, Sequence[ModelName]],
-    backends: Union[str, Sequence[str]] = "native",
+    backend: Union[str, Sequence[str]] = "native",
     nodes: int = 0,
     seconds: float = 1.0,
 ) -> List[Dict[str, Any]]:
     """Times `Detector.predict()` on ticks of `nodes` nodes, by default as many as in training."""
     paths = [models] if isinstance(models, (str, Path)) else models
-    names = backends.split(",") if isinstance(backends, str) else backends
+    names = backend.split(",") if isinstance(backend, str) else backend
     runs = [(model, name) for model in map(load_model, paths) for name in names]
-    opened = [_open(model, backend, nodes) for model, backend in runs]
+    opened = [_open(model, name, nodes) for model, name in runs]
     samples = time_calls([_cycle(detector, ticks) for detector, ticks in opened], seconds)
 
     rows = []
-    for (model, backend), (_, ticks), micros in zip(runs, opened, samples):
-        load_ms, memory_kb = _cold_start(model, backend, nodes)
+    for (model, name), (_, ticks), micros in zip(runs, opened, samples):
+        load_ms, memory_kb = _cold_start(model, name, nodes)
         rows.append(
             {
                 "model": model.name,
-                "backend": backend,
-                "isa": model.isa if backend == "native" else None,
+                "backend": name,
+                "isa": model.isa if name == "native" else None,
                 "precision": model.notes["precision"],
                 "nodes": len(ticks[-1]["nodes"]),
                 "edges": len(ticks[-1]["edges"]),
@@ -59,8 +60,7 @@ def bench(
 
 def _open(model: Model, backend: str, nodes: int) -> Tuple[Detector, List[Tick]]:
     ticks = typical_ticks(model, nodes)
-    ids = np.unique(np.concatenate([tick["nodes"] for tick in ticks]))
-    return Detector(model, backend, len(ids), max(len(tick["edges"]) for tick in ticks)), ticks
+    return Detector(model, backend, *capacity_for(ticks)), ticks
 
 
 def _cycle(detector: Detector, ticks: List[Tick]) -> Callable[[int], bool]:

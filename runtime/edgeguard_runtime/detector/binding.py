@@ -22,6 +22,7 @@ from edgeguard_runtime.errors import (
 REPEATED_NODE, UNKNOWN_NODE = 7, 8
 QUIET, SOUNDING, RAISED = range(3)
 MAX_NODES, MAX_EDGES = 1 << 20, 1 << 24
+DEFAULT_MAX_NODES, _EDGES_PER_NODE = 512, 24
 
 _ANY_MEMORY: Any = c_char * sys.maxsize
 _ERRORS: Dict[int, Type[EdgeGuardError]] = {
@@ -143,11 +144,19 @@ def call(function: Any, *arguments: Any) -> None:
         raise error.exception(status)
 
 
-def stream_config(max_nodes: int, max_edges: int, period: float) -> StreamConfig:
+def stream_config(max_nodes: int, max_edges: Optional[int], period: float) -> StreamConfig:
     # Checked here too, since ctypes would wrap a larger number round.
-    if not (1 <= max_nodes <= MAX_NODES and 0 <= max_edges <= MAX_EDGES):
-        raise InputError(f"A stream holds 1 to {MAX_NODES} nodes and at most {MAX_EDGES} edges.")
-    return StreamConfig(max_nodes, max_edges, period)
+    try:
+        if max_edges is None:
+            max_edges = min(max_nodes * _EDGES_PER_NODE, MAX_EDGES)
+        if 1 <= max_nodes <= MAX_NODES and 0 <= max_edges <= MAX_EDGES:
+            return StreamConfig(max_nodes, max_edges, period)
+    except TypeError:
+        pass
+    raise InputError(
+        f"max_nodes must be an integer from 1 to {MAX_NODES}, max_edges one up to {MAX_EDGES}, "
+        "and period a number of seconds."
+    )
 
 
 def pointers(*arrays: np.ndarray) -> Any:

@@ -1,9 +1,10 @@
 """From whatever a caller passes to the arrays that C takes. Arrays that already fit skip this."""
 
+import datetime
 import functools
 import hashlib
 import numbers
-from typing import Any, List, Mapping, Optional, Sequence, Tuple
+from typing import Any, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -23,9 +24,23 @@ def node_id(node: Any) -> int:
     raise InputError(f"A node id must be a 64-bit integer or a string, not {node!r}.")
 
 
+def as_seconds(time: Any) -> float:
+    if isinstance(time, np.datetime64):
+        time = (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif isinstance(time, np.timedelta64):
+        time = time / np.timedelta64(1, "s")
+    elif isinstance(time, datetime.datetime):
+        time = time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp()
+    if not isinstance(time, numbers.Real):
+        raise InputError(f"A time must be a number of seconds or a date, not {time!r}.")
+    return float(time)
+
+
 def as_rows(values: Any, names: Sequence[str], what: str) -> np.ndarray:
     """Rows of numbers, from one row, many, or columns by name."""
-    if isinstance(values, Mapping) or hasattr(values, "columns"):
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    elif hasattr(values, "keys") or hasattr(values, "columns"):  # also data frames and their rows
         values = _by_name(values, names, what)
     try:
         rows = np.asarray(values)

@@ -10,17 +10,14 @@ import numpy as np
 from edgeguard_runtime.backends import Engine, Step, open_engine
 from edgeguard_runtime.detector import binding
 from edgeguard_runtime.detector.binding import lib, view
-from edgeguard_runtime.detector.coerce import as_ids, as_rows, node_id
+from edgeguard_runtime.detector.coerce import as_ids, as_rows, as_seconds, node_id
 from edgeguard_runtime.detector.examples import typical_ticks
 from edgeguard_runtime.detector.model import Model, load_model
 from edgeguard_runtime.detector.result import Result
-from edgeguard_runtime.detector.stream import Stream
+from edgeguard_runtime.detector.stream import Stream, capacity_for
 from edgeguard_runtime.errors import BackendError, EdgeGuardError, InputError
 from edgeguard_runtime.modelfile.locate import ModelName
 from edgeguard_runtime.sources.recording import Tick
-
-DEFAULT_MAX_NODES = 512
-EDGES_PER_NODE = 24
 
 # An INT8 input that lands on the other side of a rounding moves a borderline score visibly, so
 # single scores get more room than their mean.
@@ -29,7 +26,8 @@ MAX_SCORE_ERROR, MEAN_SCORE_ERROR = 0.1, 0.002
 _F32, _I64, _NAN = np.dtype(np.float32), np.dtype(np.int64), float("nan")
 _pack_tick = struct.Struct("IIPPPPd").pack_into
 # The cheapest way to an array's address. It refuses arrays that are empty, read-only or strided.
-_address, _buffer = ctypes.addressof, ctypes.c_char.from_buffer
+_address = ctypes.addressof
+_buffer: Any = ctypes.c_char.from_buffer
 
 
 class Detector:
@@ -43,7 +41,7 @@ class Detector:
         self,
         model: Union[ModelName, Model],
         backend: str = "native",
-        max_nodes: int = DEFAULT_MAX_NODES,
+        max_nodes: int = binding.DEFAULT_MAX_NODES,
         max_edges: Optional[int] = None,
         period: Optional[float] = None,
     ) -> None:
@@ -56,8 +54,6 @@ class Detector:
         self._result = ctypes.c_void_p()
 
         self.self_test_error = self._run_self_test()
-        if max_edges is None:
-            max_edges = min(max_nodes * EDGES_PER_NODE, binding.MAX_EDGES)
         self._use(Stream(self.model, max_nodes, max_edges, period or 0.0))
 
     @property
@@ -134,7 +130,7 @@ class Detector:
     def _bind(self, features: Any, nodes: Any, edges: Any, links: Any, time: Any) -> bool:
         """Points the C tick at arrays that are already right. Others fail, one way or another."""
         rows, width = features.shape
-        if features.dtype != _F32 or width != self._widths[0]:
+        if type(features) is not np.ndarray or features.dtype != _F32 or width != self._widths[0]:
             return False
         nodes_at = edges_at = links_at = count = 0
         if nodes is not None:
@@ -147,11 +143,12 @@ class Detector:
                 return False
             edges_at = _address(_buffer(edges))
         if links is not None or (count and self._widths[1]):
-            if links.dtype != _F32 or links.shape != (count, self._widths[1]):
+            plain = type(links) is np.ndarray and links.dtype == _F32
+            if not plain or links.shape != (count, self._widths[1]):
                 return False
             links_at = _address(_buffer(links))
         features_at = _address(_buffer(features))
-        time = _NAN if time is None else time
+        time = _NAN if time is None else time if type(time) is float else as_seconds(time)
         _pack_tick(self._tick, 0, rows, count, features_at, nodes_at, edges_at, links_at, time)
         return True
 
@@ -171,11 +168,8 @@ class Detector:
             )
         arrays = [features, nodes, edges, links]
         addresses = (array.ctypes.data for array in arrays)
-        try:
-            time = _NAN if time is None else time
-            _pack_tick(self._tick, 0, len(nodes), len(edges), *addresses, time)
-        except struct.error:
-            raise InputError(f"time must be a number of seconds, not {time!r}.") from None
+        time = _NAN if time is None else as_seconds(time)
+        _pack_tick(self._tick, 0, len(nodes), len(edges), *addresses, time)
         return arrays, names
 
     def _refusal(self, status: int, nodes: Any, edges: Any) -> EdgeGuardError:
@@ -214,9 +208,7 @@ class Detector:
         ticks, expected = self.model.self_test
         if not ticks:
             return 0.0
-        nodes = len(np.unique(np.concatenate([tick["nodes"] for tick in ticks])))
-        edges = max(len(tick["edges"]) for tick in ticks)
-        self._use(Stream(self.model, max(nodes, 64), edges))
+        self._use(Stream(self.model, *capacity_for(ticks)))
         scores = [self.predict(**tick).scores for tick in ticks]
         errors = np.abs(np.concatenate(scores) - np.concatenate(expected))
         if not (errors.max() <= MAX_SCORE_ERROR and errors.mean() <= MEAN_SCORE_ERROR):

@@ -8,8 +8,7 @@ import numpy as np
 
 from edgeguard_runtime.detector import binding
 from edgeguard_runtime.detector.binding import LINK_REPORT, call, lib, view
-from edgeguard_runtime.detector.coerce import node_id
-from edgeguard_runtime.detector.detector import DEFAULT_MAX_NODES, EDGES_PER_NODE
+from edgeguard_runtime.detector.coerce import as_seconds, node_id
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Tick
 from edgeguard_runtime.sources.site import Site
@@ -29,10 +28,11 @@ class RadioLinks:
     """
 
     def __init__(
-        self, period: float, max_nodes: int = DEFAULT_MAX_NODES, max_edges: Optional[int] = None
+        self,
+        period: float,
+        max_nodes: int = binding.DEFAULT_MAX_NODES,
+        max_edges: Optional[int] = None,
     ) -> None:
-        if max_edges is None:
-            max_edges = min(max_nodes * EDGES_PER_NODE, binding.MAX_EDGES)
         config = ctypes.byref(binding.stream_config(max_nodes, max_edges, period))
         self._memory = np.empty(lib.eg_links_bytes(config), np.uint8)
         self._handle = ctypes.c_void_p()
@@ -40,38 +40,41 @@ class RadioLinks:
         call(lib.eg_links_create, config, *where, ctypes.byref(self._handle))
         self._names: Dict[int, Any] = {}
         self._room_for_names = 2 * max_nodes
-        self._ended: Optional[Tick] = None
+        self._ended: List[Tick] = []
 
     def place(self, node: Any, x: float, y: float) -> None:
-        """Records the position in metres that a node claims. NaN withdraws it."""
-        call(lib.eg_links_place, self._handle, node_id(node), x, y)
+        """Records the position in metres that a node claims. NaN or None withdraws it."""
+        try:
+            position = np.array([x, y], np.float64).reshape(2).tolist()
+        except (TypeError, ValueError):
+            raise InputError(f"A position is two numbers, not {x!r} and {y!r}.") from None
+        call(lib.eg_links_place, self._handle, node_id(node), *position)
 
     def report(
         self, time: float, src: Any, dst: Any, rssi: float, pdr: float = _NAN, delay: float = _NAN
     ) -> Optional[Tick]:
         """Takes the report that `dst` heard `src`, and returns the tick that ended before it."""
         try:
-            row = np.array([(time, node_id(src), node_id(dst), rssi, pdr, delay)], LINK_REPORT)
+            row = np.array(
+                [(as_seconds(time), node_id(src), node_id(dst), rssi, pdr, delay)], LINK_REPORT
+            )
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"A link report needs two ids, and otherwise numbers: {error}."
             ) from None
         # The tick is kept aside until the report is accepted, so that a refusal loses nothing.
-        for tick in self.feed(row):
-            self._ended = tick
+        self._ended.extend(self.feed(row))
         for node, number in ((src, int(row["src"][0])), (dst, int(row["dst"][0]))):
             if node != number:
                 self._names.pop(number, None)
                 self._names[number] = node
         while len(self._names) > self._room_for_names:
             del self._names[next(iter(self._names))]
-        ended, self._ended = self._ended, None
-        return ended
+        return self._ended.pop(0) if self._ended else None
 
     def poll(self, now: float) -> Optional[Tick]:
         """Ends the open tick if `now` lies beyond it. Call this when reports may have stopped."""
-        ended, self._ended = self._ended, None
-        return ended or self._end_tick(now)
+        return self._ended.pop(0) if self._ended else self._end_tick(as_seconds(now))
 
     def flush(self) -> Optional[Tick]:
         """Ends the open tick, as at the end of a log."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgeguard_runtime.detector.binding import QUIET, RAISED, RESULT, VERDICT
 from edgeguard_runtime.detector.model import Model
+from edgeguard_runtime.errors import InputError
 
 _AT = {name: RESULT.fields["verdict"][1] + field[1] for name, field in VERDICT.fields.items()}  # type: ignore[index, union-attr]
 _ALARM, _ATTACK = _AT["alarm"], _AT["attack"]
@@ -31,7 +32,7 @@ class Result:
 
     @property
     def alarm(self) -> bool:
-        """Whether evidence against some node has built up. Act on this."""
+        """Whether evidence against a node in this tick has built up. Act on this."""
         return self._block[_ALARM] != 0
 
     @property
@@ -111,6 +112,8 @@ class Result:
 
     def output(self, name: str) -> np.ndarray:
         """Any of the network's named outputs."""
+        if name not in self._model.outputs:
+            raise InputError(f"There is no output {name!r}, only {', '.join(self._model.outputs)}.")
         width = self._model.output_width
         return self._column(12, np.float32, width).reshape(-1, width)[:, self._model.outputs[name]]
 

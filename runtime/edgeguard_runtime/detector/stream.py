@@ -1,14 +1,14 @@
 """A C stream in memory that Python owns, and the calls on it that are not per tick."""
 
 import ctypes
-from typing import Any, List, NamedTuple
+from typing import Any, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
 from edgeguard_runtime.detector.binding import VERDICT, call, lib, pointers, stream_config
 from edgeguard_runtime.detector.model import Model
 from edgeguard_runtime.errors import InputError
-from edgeguard_runtime.sources.recording import Recording
+from edgeguard_runtime.sources.recording import Recording, Tick
 
 
 class Verdicts(NamedTuple):
@@ -33,7 +33,9 @@ class Inputs(NamedTuple):
 
 
 class Stream:
-    def __init__(self, model: Model, max_nodes: int, max_edges: int, period: float = 0.0) -> None:
+    def __init__(
+        self, model: Model, max_nodes: int, max_edges: Optional[int], period: float = 0.0
+    ) -> None:
         self.model = model
         config = ctypes.byref(stream_config(max_nodes, max_edges, period))
         self.memory = np.empty(lib.eg_stream_bytes(model.handle, config), np.uint8)
@@ -50,7 +52,10 @@ class Stream:
         return data.raw
 
     def restore(self, data: bytes) -> None:
-        call(lib.eg_state_restore, self.handle, bytes(data), len(data))
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise InputError("The state must be the bytes that save_state() returned.")
+        data = bytes(data)
+        call(lib.eg_state_restore, self.handle, data, len(data))
 
     def run(self, recording: Recording) -> Verdicts:
         model, rows, ticks = self.model, len(recording.nodes), recording.tick_count
@@ -102,7 +107,18 @@ class Stream:
         call(function, self.handle, struct, pointers(*results))
 
 
+def capacity_for(ticks: Iterable[Tick]) -> Tuple[int, int]:
+    """The `max_nodes` and `max_edges` with which no tick is refused and no node is forgotten."""
+    ids: Set[int] = set()
+    degree = edges = 0
+    for tick in ticks:
+        ids.update(tick["nodes"].tolist())
+        edges = max(edges, len(tick["edges"]))
+        if len(tick["edges"]) > len(ids):  # or no node can have more edges than there are nodes
+            degree = max(degree, np.unique(tick["edges"][:, 1], return_counts=True)[1].max())
+    return int(max(len(ids), degree, 1)), edges
+
+
 def stream_for(model: Model, recording: Recording) -> Stream:
-    """A new stream with room for every node and tick of a recording."""
-    edges = int(np.max(np.append(np.diff(recording.edge_offsets), 0)))
-    return Stream(model, max(len(np.unique(recording.nodes)), 256), edges, recording.period)
+    """A new stream with room for a recording."""
+    return Stream(model, *capacity_for(recording.ticks()), recording.period)

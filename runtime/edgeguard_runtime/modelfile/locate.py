@@ -1,5 +1,6 @@
 """From what a user calls a model to its bytes."""
 
+import os
 from pathlib import Path
 from typing import List, Union
 
@@ -19,6 +20,8 @@ def locate(model: ModelName) -> Path:
     """`model` is a pretrained model's name, a model file, or a run folder."""
     if isinstance(model, str) and model in pretrained_names():
         return PRETRAINED / f"{model}.egm"
+    if not isinstance(model, (str, os.PathLike)):
+        raise ModelFileError(f"A model is given by its path or its name, not by {model!r}.")
     path = Path(model)
     return path / "model.egm" if path.is_dir() else path
 

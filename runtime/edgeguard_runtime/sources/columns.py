@@ -2,7 +2,7 @@
 
 import enum
 import re
-from typing import Dict, List, NamedTuple, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 
 class Kind(enum.Enum):
@@ -17,6 +17,11 @@ class Column(NamedTuple):
     aliases: Tuple[str, ...] = ()  # best first, for a file that has several
     unit: str = ""  # a heading may end in this unit, and in no other
     required: bool = True  # the heading must be there; its cells may still be empty
+    heading: Optional[str] = None  # the user's choice, in place of the name and the aliases
+
+    @property
+    def names(self) -> Tuple[str, ...]:
+        return (self.heading,) if self.heading else (self.name,) + self.aliases
 
 
 TIME = Column("time", Kind.TIME, ("timestamp", "datetime", "ts", "t", "seconds"), unit="s")
@@ -34,8 +39,9 @@ def match_columns(header: Sequence[str], columns: Sequence[Column]) -> Dict[str,
     keys = [heading_key(heading) for heading in header]
     places = {}
     for column in columns:
-        names = (column.name,) + column.aliases
-        spellings = [heading_key(name + unit) for name in names for unit in ("", column.unit)]
+        spellings = [
+            heading_key(name + unit) for name in column.names for unit in ("", column.unit)
+        ]
         best = next((spelling for spelling in spellings if spelling in keys), None)
         if best is not None:
             places[column.name] = [place for place, key in enumerate(keys) if key == best]
@@ -44,5 +50,5 @@ def match_columns(header: Sequence[str], columns: Sequence[Column]) -> Dict[str,
 
 def near_misses(header: Sequence[str], column: Column) -> List[str]:
     """Headings that begin like `column`, such as `delay (s)` for a delay in milliseconds."""
-    names = (column.name,) + column.aliases
+    names = column.names
     return [heading for heading in header if re.split(r"[\W_]", heading.lower())[0] in names]

@@ -48,7 +48,7 @@ def find_layout(path: Path, data: bytes, columns: Sequence[Column]) -> Layout:
     if "\0" in head[:80]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     layout = max(_candidates(head, columns), key=lambda c: (len(c.places), -c.line, len(c.header)))
-    missing = [c.name for c in columns if c.required and c.name not in layout.places]
+    missing = [c.names[0] for c in columns if c.required and c.name not in layout.places]
     if missing:
         raise InputError(
             f"{path}, line {layout.line}: no column {' or '.join(map(repr, missing))} among "

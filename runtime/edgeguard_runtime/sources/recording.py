@@ -1,6 +1,6 @@
 """Many ticks as flat arrays."""
 
-from typing import Any, Dict, Iterable, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Recording(NamedTuple):
     edge_features: np.ndarray  # float32 [edges, edge features]
     period: float = 0.0  # seconds between ticks; 0 if there is no fixed rate
     truth: Optional[Truth] = None
+    origin: str = ""  # shared by copies of one stretch of time, with other attacks injected
 
     @property
     def tick_count(self) -> int:
@@ -51,6 +52,9 @@ class Recording(NamedTuple):
             "edge_features": self.edge_features[edges],
             "time": float(self.times[index]),
         }
+
+    def ticks(self) -> Iterator[Tick]:
+        return map(self.tick, range(self.tick_count))
 
     def span(self, start: int, stop: int) -> "Recording":
         """Ticks `start` up to `stop`, sharing this recording's memory."""

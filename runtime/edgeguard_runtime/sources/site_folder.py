@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import List, Optional, Union
 
 from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.columns import LABEL, Column
 from edgeguard_runtime.sources.site import Site
 from edgeguard_runtime.sources.site_tables import (
     LABEL_COLUMNS,
@@ -25,8 +26,13 @@ _LABELS = r"labels\.[ct]sv(\.gz)?"
 _A_SITE = "A site is a folder with nodes.csv, and links.csv or a k7 trace."
 
 
-def read_site(path: Union[str, Path], read_table: TableReader = read_csv) -> Site:
-    """Reads a site from its folder, or from the folder around its links file."""
+def read_site(
+    path: Union[str, Path], read_table: TableReader = read_csv, label: Optional[str] = None
+) -> Site:
+    """Reads a site from its folder, or from the folder around its links file.
+
+    `label` is the heading of the label column in labels.csv, if it is not a usual one.
+    """
     path = _existing(path)
     folder = path if path.is_dir() else path.parent
     links_path = _only_file(folder, _LINKS) if path.is_dir() else path
@@ -39,7 +45,7 @@ def read_site(path: Union[str, Path], read_table: TableReader = read_csv) -> Sit
     reports = to_reports(links, names)
     episodes = None
     if labels_path is not None:
-        episodes = to_episodes(read_table(labels_path, LABEL_COLUMNS), names, reports)
+        episodes = to_episodes(read_table(labels_path, _label_columns(label)), names, reports)
     return Site(folder.resolve().name, names, positions, reports, episodes)
 
 
@@ -58,6 +64,10 @@ def site_folders(path: Union[str, Path]) -> List[Path]:
     if not sites:
         raise InputError(f"{path} is not a site, and no folder in it is one. {_A_SITE}")
     return sites
+
+
+def _label_columns(label: Optional[str]) -> List[Column]:
+    return [each._replace(heading=label) if each is LABEL else each for each in LABEL_COLUMNS]
 
 
 def _existing(path: Union[str, Path]) -> Path:

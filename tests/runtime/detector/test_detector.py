@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 
 from edgeguard import BackendError, Detector, InputError
@@ -85,6 +86,26 @@ def test_a_malformed_tick_is_explained(detector, change, message):
         detector.predict(**{**tick, **change})
 
 
+def test_a_data_frame_is_read_by_name(detector, ticks):
+    rows = ticks[9]["features"]
+    frame = pl.DataFrame(rows, detector.features).select(sorted(detector.features))
+    np.testing.assert_array_equal(
+        detector.predict(frame).scores, Detector("dstf-gkan").predict(rows).scores
+    )
+
+
+def test_masked_values_are_missing(detector, ticks):
+    rows = np.ma.masked_array(ticks[9]["features"])
+    rows[0, 4] = np.ma.masked
+    assert detector.predict(rows).stale == ["activity"]
+
+
+def test_time_may_be_a_date(detector, ticks):
+    times = np.datetime64("2026-01-01", "ns") + np.arange(6) * np.timedelta64(300, "s")
+    results = [detector.predict(ticks[0]["features"], time=time) for time in times]
+    assert (results[-1].ready, results[-1].wrong_rate) == (True, False)
+
+
 def test_an_empty_tick_is_quiet(backend):
     result = Detector("dstf-gkan", backend).predict(np.empty((0, 12), np.float32))
     assert (result.alarm, result.attack, result.label, result.score) == (False, False, "normal", 0)
@@ -133,7 +154,14 @@ def test_onnx_must_be_the_same_model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"backend": "tpu"}, {"max_nodes": 0}, {"max_nodes": 1 << 32 | 5}, {"period": -1}]
+    "options",
+    [
+        {"backend": "tpu"},
+        {"max_nodes": 0},
+        {"max_nodes": 1 << 32 | 5},
+        {"period": -1},
+        {"max_nodes": 1e3},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):

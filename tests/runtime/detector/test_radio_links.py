@@ -5,6 +5,7 @@ import pytest
 
 from edgeguard import Detector, InputError, RadioLinks
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES, site_origin, site_ticks
+from edgeguard_runtime.sources.site import Reports
 from edgeguard_runtime.sources.sweep import sweep_seconds
 
 
@@ -60,21 +61,34 @@ def test_silent_radios_leave_and_their_links_expire():
     assert node(ticks[-1], 3)["age"] == 3
 
 
-def test_late_reports_join_the_open_tick_and_a_clock_may_jump():
+def test_late_reports_join_the_open_tick():
     links = RadioLinks(10)
-    times = [5, 12, 9, 21, 3e8, 3e8 + 10, 15, 25]
-    ticks = [links.report(now, 1, 2, -50) for now in times]
-    assert [tick and tick["time"] for tick in ticks] == [
-        None,
-        10,
-        None,
-        20,
-        30,
-        3e8 + 10,
-        3e8 + 20,
-        20,
-    ]
-    assert node(ticks[5], 1)["age"] == 1
+    ticks = [links.report(now, 1, 2, -50) for now in (1005, 1012, 1009, 970, 0, 1021)]
+    assert [tick and tick["time"] for tick in ticks] == [None, 1010, None, None, None, 1020]
+
+
+def test_a_clock_that_jumps_is_followed_and_erases_nothing():
+    links = RadioLinks(10)
+    times = [5, 15, 3e8, *[25] * 65, 35]
+    ticks = [tick for now in times if (tick := links.report(now, 1, 2, -50))]
+    assert [tick["time"] for tick in ticks] == [10, 20, 3e8 + 10, 30]
+    assert [node(tick, 1)["age"] for tick in ticks] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("start", [0, 17672256000])
+def test_times_on_the_grid_give_a_tick_each(start):
+    links = RadioLinks(0.1)
+    assert all([links.report((start + i) / 10, 1, 2, -50) for i in range(1000)][1:])
+
+
+def test_a_report_that_does_not_fit_takes_no_room():
+    links = RadioLinks(10, max_nodes=3)
+    links.report(1, "a", "b", -50)
+    with pytest.raises(InputError, match="is full"):
+        links.report(11, "c", "d", -50)
+    ticks = [links.report(21, "a", "e", -50), links.flush(), links.flush()]
+    assert [tick["time"] for tick in ticks] == [10, 20, 30]
+    assert ticks[-1]["nodes"].tolist() == ["a", "b", "e"]
 
 
 def test_polling_ends_a_tick_once():
@@ -127,3 +141,18 @@ def test_one_report_at_a_time_equals_a_whole_site(site, ticks):
 
 def test_the_sweep_is_found_although_links_miss_many(site):
     assert sweep_seconds(site) == 300
+
+
+@pytest.mark.parametrize(
+    "retime",
+    [
+        lambda time: np.stack([time, time + 0.1, time + 0.2], 1),
+        lambda time: (time + 3e8 * (time > np.median(time)))[:, None],
+    ],
+    ids=["bursts", "an outage"],
+)
+def test_the_sweep_is_found_despite(site, retime):
+    times = retime(site.reports.time)
+    order = np.argsort(times.ravel(), kind="stable")
+    reports = Reports(times.ravel()[order], *(x[order // times.shape[1]] for x in site.reports[1:]))
+    assert sweep_seconds(site._replace(reports=reports)) == 300

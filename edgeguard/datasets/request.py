@@ -1,0 +1,22 @@
+"""How data is to be read and divided, apart from where it lies."""
+
+import math
+from dataclasses import dataclass
+
+from edgeguard_runtime.errors import InputError
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    tick: float | None = None  # seconds; by default found from the data
+    label: str | None = None  # the label column's heading; by default a usual one
+    seed: int = 0  # of injected attacks
+    fold: int = 0  # which nodes may attack in the test, where attacks are injected
+
+    def __post_init__(self) -> None:
+        if self.tick is not None and not 0 < self.tick < math.inf:
+            raise InputError(f"The tick must be a positive number of seconds, not {self.tick}.")
+        if self.seed < 0 or self.fold not in range(FOLDS):
+            raise InputError(f"The seed must be 0 or more, and the fold 0 to {FOLDS - 1}.")

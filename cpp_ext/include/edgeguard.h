@@ -63,6 +63,7 @@ typedef struct eg_model_info {
   const eg_output* outputs;   /* the first is "probabilities", one for each class */
   uint32_t feature_count, edge_feature_count, class_count, output_count;
   uint32_t output_width, state_width; /* floats per node */
+  uint32_t window;                    /* recent rows that are kept of each node */
   uint32_t release;
   float period_s; /* tick length in training; 0 if there is none */
 } eg_model_info;
@@ -150,6 +151,7 @@ typedef struct eg_prepared {
   const int32_t* destinations; /* [edge_count] */
   const int32_t* ranks;        /* [edge_count] 0 for a destination's first edge, then 1, ... */
   const float* state;          /* [node_count][state_width] */
+  const float* windows;        /* [node_count][window][feature_count], this tick's row last */
   uint32_t max_degree;
 } eg_prepared;
 

@@ -118,8 +118,8 @@ eg_status eg_begin(eg_stream* stream, const eg_tick* tick, eg_prepared* prepared
     memcpy(stream->state + row * width, stream->table.state(pending.slots[row]),
            width * sizeof(float));
   }
-  *prepared = {pending.features, pending.edge_features, pending.sources,   pending.destinations,
-               pending.ranks,    stream->state,         pending.max_degree};
+  *prepared = {pending.features, pending.edge_features, pending.sources, pending.destinations,
+               pending.ranks,    stream->state,         nullptr,         pending.max_degree};
   return EG_OK;
 }
 

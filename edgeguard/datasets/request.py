@@ -14,6 +14,11 @@ class Request:
     label: str | None = None  # the label column's heading; by default a usual one
     seed: int = 0  # of injected attacks
     fold: int = 0  # which nodes may attack in the test, where attacks are injected
+    time: str | None = None  # headings, as `label` is
+    node: str | None = None
+    rate: float | None = None  # rows a second, of a table with no time column
+    independent_rows: bool = False  # the order of a table's rows means nothing
+    features: tuple[str, ...] | None = None  # those of a trained model; otherwise they are found
 
     def __post_init__(self) -> None:
         if self.tick is not None and not 0 < self.tick < math.inf:

@@ -18,6 +18,9 @@ class Split:
     trained_on: str
     tested_on: str = "a later part of the same data"
     fold: int = 0
+    ordered: bool = True  # whether a node's earlier rows say anything about its next
+    audit: tuple[str, ...] = ()  # what was left out of the data, and what looks like a leak
+    doubts: tuple[str, ...] = ()  # cautions that only the reader of the data can know
 
     @property
     def description(self) -> str:
@@ -25,7 +28,7 @@ class Split:
 
     def cautions(self) -> list[str]:
         """What makes the figures of a run on this split less than they seem."""
-        found = []
+        found = [*self.doubts]
         if not _attackers(self.validation):
             found.append(
                 "The validation part has no attack, so what compression costs is not checked."

@@ -51,7 +51,7 @@ class ModelInfo(ctypes.Structure):
         *((name, POINTER(c_char_p)) for name in ("features", "edge_features", "classes")),
         ("outputs", POINTER(Output)),
         *((f"{name}_count", u32) for name in ("feature", "edge_feature", "class", "output")),
-        *((name, u32) for name in ("output_width", "state_width", "release")),
+        *((name, u32) for name in ("output_width", "state_width", "window", "release")),
         ("period_s", c_float),
     )
 
@@ -74,6 +74,7 @@ class Prepared(ctypes.Structure):
         *((name, address) for name in ("features", "edge_features", "sources", "destinations")),
         ("ranks", address),
         ("state", address),
+        ("windows", address),
         ("max_degree", u32),
     )
 

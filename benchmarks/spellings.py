@@ -1,12 +1,12 @@
 """Other ways to write a plan in ONNX, so that each peer can be given the one that suits it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from edgeguard_export.plan.ops import SPLINE_LEVELS, Domain, Matrix, Op, Plan
+from edgeguard_export.plan.ops import SPLINE_LEVELS, Domain, Kind, Matrix, Op, Plan
 from edgeguard_export.targets.onnx import OnnxWriter
 from edgeguard_runtime.sources.recording import Tick
 
@@ -18,19 +18,22 @@ class Spelling:
     neighbours: Literal["sparse", "dense"] = "sparse"  # dense: a product with the adjacency matrix
     splines: Literal["lookup", "polynomial"] = "lookup"
     arithmetic: Literal["float", "qdq", "integer"] = "float"
-
-    def __str__(self) -> str:
-        return (
-            f"{self.edges} edges, {self.neighbours} GCN, {self.splines} splines, {self.arithmetic}"
-        )
+    convolution: Literal["conv", "matmul"] = "conv"
+    lstm: Literal["fused", "unrolled"] = "fused"
 
 
-CHOICES = {
-    "edges": ("table", "scatter", "gather"),
-    "neighbours": ("sparse", "dense"),
-    "splines": ("lookup", "polynomial"),
-    "arithmetic": ("float", "qdq", "integer"),
-}
+def choices(plan: Plan) -> dict[str, tuple[str, ...]]:
+    """The fields of a `Spelling` that matter to this plan, with their values."""
+    kinds = {op.kind for op in plan.ops}
+    matters = {
+        "edges": Kind.SUM_EDGES in kinds,
+        "neighbours": Kind.SUM_NEIGHBOURS in kinds,
+        "splines": Kind.SPLINE in kinds,
+        "arithmetic": plan.precision == "int8",
+        "convolution": Kind.CONVOLUTION in kinds,
+        "lstm": Kind.BILSTM in kinds,
+    }
+    return {field.name: get_args(field.type) for field in fields(Spelling) if matters[field.name]}
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,14 @@ class Shape:
 
 def shape_of(ticks: list[Tick]) -> Shape:
     """The ticks' nodes must be 0, 1, 2, ..."""
-    depth = max(np.bincount(tick["edges"][:, 1]).max() for tick in ticks)
+    depth = max(np.bincount(tick["edges"][:, 1], minlength=1).max() for tick in ticks)
     return Shape(len(ticks[0]["nodes"]), 1 + max(len(tick["edges"]) for tick in ticks), int(depth))
 
 
 def feeds(tick: Tick, shape: Shape, wanted: set[str]) -> dict[str, np.ndarray]:
     """What a user would have to make of a raw tick, even one with no gaps and no ids to look up."""
+    if not len(tick["edges"]):
+        return {name: tick[name] for name in wanted & {"features"}}
     (sources, destinations), count = tick["edges"].T, len(tick["edges"])
     made = {"features": tick["features"]}
     if "adjacency" in wanted:
@@ -74,7 +79,7 @@ def feeds(tick: Tick, shape: Shape, wanted: set[str]) -> dict[str, np.ndarray]:
         made["source_list"] = sources.take(listed, mode="clip")
         made["destination_list"] = destinations.take(listed, mode="clip")
         made["list_mask"] = (listed < count).astype(np.float32)
-    return {name: np.ascontiguousarray(made[name]) for name in wanted - {"state"}}
+    return {name: np.ascontiguousarray(made[name]) for name in wanted & made.keys()}
 
 
 class PeerWriter(OnnxWriter):
@@ -186,6 +191,32 @@ class PeerWriter(OnnxWriter):
             real = self.emit("DequantizeLinear", weights, matrix.steps, zeros, axis=1)
             y = self.emit("MatMul", self.emit("DequantizeLinear", x, step, np.uint8(128)), real)
         return self.emit("Add", y, matrix.bias)
+
+    def positions(self, op: Op) -> str:
+        assert op.constants is not None
+        return self.emit("Identity", np.tile(op.constants.T, (self.shape.nodes, 1)))
+
+    def convolution(self, op: Op) -> str:
+        if self.spelling.convolution == "conv":
+            return super().convolution(op)
+        padded = self.emit("Pad", self.by_node(op.a), np.array([0, 1, 0, 0, 1, 0]))
+        taps = (self.slice(padded, tap, tap + self.plan.window, 1) for tap in range(3))
+        x = self.reshape(self.emit("Concat", *taps, axis=2), -1, 3 * len(op.a))
+        y = self.product(x, op.matrices[0], Domain.STEPS)
+        return self.emit("Relu", y) if op.option else y
+
+    def bilstm(self, op: Op) -> str:
+        """ONNX's LSTM takes in the dense layer before it, and orders the gates differently."""
+        if self.spelling.lstm == "unrolled":
+            return super().bilstm(op)
+        dense, width = op.a[0].op, op.width // 2
+        order = np.arange(8 * width).reshape(2, 4, width)[:, [0, 3, 1, 2]].reshape(2, -1)
+        matrices = dense.matrices[0], op.matrices[0]
+        weights = (matrix.real_weights()[order] for matrix in matrices)
+        biases = np.hstack([matrix.bias[order] for matrix in matrices])
+        x = self.emit("Transpose", self.by_node(dense.a), perm=[1, 0, 2])
+        y = self.emit("LSTM", x, *weights, biases, direction="bidirectional", hidden_size=width)
+        return self.reshape(self.emit("Transpose", y, perm=[2, 0, 1, 3]), -1, op.width)
 
     def _list(self, name: str) -> str:
         return self.input(name, self.shape.edges, dtype=TensorProto.INT64)

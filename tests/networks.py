@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,6 +46,7 @@ class Exported:
         medians = np.arange(len(features + links)) + 100.0
         classes = ["normal", "attack"]
         interface = Interface("test", features, links, classes, medians, **timing)
+        interface = replace(interface, window=trace(network, len(features), len(links)).window)
         recording = record(ticks, features, links)
         data = prepare([recording._replace(truth=Truth(classes, 0 * recording.nodes))], interface)
         if int8:

@@ -23,6 +23,13 @@ template <typename Arithmetic, int Vectors, typename Inputs>
 void product(const Op& op, const Tile& tile, int v, Inputs in) {
   constexpr int kHalf = kDenseBlock / 2;
   int output = 0;
+  if constexpr (Vectors == 1) {
+    // Too few rows to keep the multipliers busy, so more outputs go together.
+    constexpr int kWide = 2 * kDenseBlock;
+    for (; op.out.count - output >= kWide; output += kWide) {
+      product_block<Arithmetic, kWide, Vectors>(op, tile, v, in, output);
+    }
+  }
   for (; op.out.count - output > kHalf; output += kDenseBlock) {
     product_block<Arithmetic, kDenseBlock, Vectors>(op, tile, v, in, output);
   }

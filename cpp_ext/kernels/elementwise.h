@@ -45,7 +45,8 @@ inline void unary(const Op& op, const Tile& tile) {
     case kExp: return map(op, tile, [](Float x) { return exp(x); });
     case kLog: return map(op, tile, [](Float x) { return log(x); });
     case kSqrt: return map(op, tile, [](Float x) { return sqrt(x); });
-    default: return map(op, tile, [](Float x) { return abs(x); });
+    case kAbs: return map(op, tile, [](Float x) { return abs(x); });
+    default: return map(op, tile, [](Float x) { return signed_log(x); });
   }
 }
 

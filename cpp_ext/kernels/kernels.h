@@ -11,10 +11,10 @@
 namespace eg {
 
 // These numbers are part of the file format.
-enum Domain : uint32_t { kNodes, kEdges, kDomainCount };
-enum Source : uint32_t { kFeatures, kEdgeFeatures, kState, kSourceCount };
+enum Domain : uint32_t { kNodes, kEdges, kSteps, kDomainCount };
+enum Source : uint32_t { kFeatures, kEdgeFeatures, kState, kWindows, kSourceCount };
 enum Sink : uint32_t { kOutputs, kNextState, kSinkCount };
-enum Function : uint32_t { kSigmoid, kTanh, kSilu, kExp, kLog, kSqrt, kAbs, kFunctionCount };
+enum Function : uint32_t { kSigmoid, kTanh, kSilu, kExp, kLog, kSqrt, kAbs, kSignedLog, kFunctionCount };
 enum Operator : uint32_t { kAdd, kSubtract, kMultiply, kDivide, kOperatorCount };
 enum Kind : uint32_t {
   kLoad,
@@ -31,6 +31,11 @@ enum Kind : uint32_t {
   kFromDestination,
   kSumEdges,
   kSumNeighbours,
+  kPositions,
+  kConvolution,
+  kAttention,
+  kBiLstm,
+  kPool,
   kKindCount
 };
 
@@ -40,6 +45,8 @@ constexpr int kTileRows = 128;
 constexpr int kMaxBlockRows = 64;  // that go through a matrix together
 constexpr int kDenseBlock = 4;     // outputs computed together
 constexpr int kGruBlock = 3;       // the reset, update and candidate gates of one channel
+constexpr int kTaps = 3;  // of a convolution
+constexpr int kLstmGates = 8;  // four for each direction
 constexpr int kSplineLevels = 256;
 constexpr int kSpareWords = 3;  // of work space, since splines write four words at a time
 
@@ -68,10 +75,13 @@ struct Op {
   Kind kind;
   Domain domain;
   bool starts_stage;
-  // A Source, Sink, Function or Operator; or whether kDense has ReLU, or kSumNeighbours is a GCN's.
+  // A Source, Sink, Function or Operator; whether a product has ReLU, or kSumNeighbours is a GCN's;
+  // or kAttention's heads, less one.
   uint32_t option;
   Columns a, b, out;
-  const float* constants;  // kAffine: [channel][gain, offset, low, high]; kSpline: gain, offset
+  // kAffine: [channel][gain, offset, low, high]. kSpline: gain, offset. kPositions: [channel][step].
+  // kPool: [step]. Steps are padded with zeros to a multiple of kMaxLanes.
+  const float* constants;
   Matrix matrix, recurrent;
   const Word* basis;  // kSpline: [fine, coarse][level][basis_stride]
   int basis_words, basis_stride;
@@ -91,6 +101,7 @@ struct Space {
   float** in_tile;  // the same, with the kept ones moved on to the current tile
   int kept;
   int rows;  // a whole number of vectors
+  int tile_rows;
 };
 
 // Nodes are sorted by falling in-degree. Each vector of nodes is followed through the edge rows by
@@ -105,9 +116,16 @@ struct Graph {
   const int32_t* rank;        // [edge vector]
 };
 
+// Each node's window fills a whole number of vectors of step rows, oldest first, and a tile holds
+// whole windows. Lanes past the last step hold anything, and never reach a real one.
+struct Windows {
+  int steps, vectors;
+};
+
 struct Frame {
   Space spaces[kDomainCount];
   Graph graph;
+  Windows windows;
   Rows<const float> sources[kSourceCount];
   Rows<float> sinks[kSinkCount];
   float* tables;

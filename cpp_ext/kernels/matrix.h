@@ -72,7 +72,7 @@ struct Int8Arithmetic {
   }
 };
 
-// The first `Outputs` of the block of `Block` outputs that starts at `output`.
+// `Outputs` outputs, from the start of the block of `Block` at `output`.
 template <typename Arithmetic, int Block, int Outputs, int Vectors, typename Inputs>
 EG_INLINE void multiply(const Matrix& matrix, Inputs in, int output,
                         Float (&out)[Outputs][Vectors]) {
@@ -88,7 +88,7 @@ EG_INLINE void multiply(const Matrix& matrix, Inputs in, int output,
     Vector x[Vectors];
     for (int r = 0; r < Vectors; ++r) x[r] = (Vector)in[word][r];
     for (int o = 0; o < Outputs; ++o) {
-      const Vector w = Arithmetic::weight(weights + o);
+      const Vector w = Arithmetic::weight(weights + o / Block * Block * words + o % Block);
       for (int r = 0; r < Vectors; ++r) sum[o][r] = Arithmetic::add_product(sum[o][r], x[r], w);
     }
     weights += Block;

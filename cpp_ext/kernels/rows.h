@@ -95,9 +95,7 @@ inline bool all_within(const float* values, size_t count, float limit) {
   Int over = {};
   size_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    Float x;
-    __builtin_memcpy(&x, values + i, sizeof x);
-    over |= bound - (Int)abs(x);
+    over |= bound - (Int)abs(load_unaligned(values + i));
   }
   bool within = true;
   for (int lane = 0; lane < kLanes; ++lane) within &= over[lane] >= 0;

@@ -1,12 +1,15 @@
 // Runs a stage: consecutive operations over one domain, none of which needs another's every row.
 #pragma once
 
+#include "kernels/attention.h"
 #include "kernels/bspline.h"
 #include "kernels/dense.h"
 #include "kernels/elementwise.h"
 #include "kernels/graph.h"
 #include "kernels/gru.h"
+#include "kernels/lstm.h"
 #include "kernels/rows.h"
+#include "kernels/window.h"
 
 namespace eg {
 namespace {
@@ -29,6 +32,11 @@ constexpr Kernel kKernels[kKindCount][2] = {
     {from_destination},
     {sum_edges},
     {sum_neighbours},
+    {positions},
+    {in_row_blocks<Convolution>},
+    {attention},
+    {bilstm},
+    {pool},
 };
 
 inline void run_stage(const Op* first, const Op* end, const Frame& frame) {

@@ -28,9 +28,9 @@ struct Tile {
 template <typename Visit>
 EG_INLINE void for_each_tile(const Frame& frame, Domain domain, Visit visit) {
   const Space space = frame.spaces[domain];
-  for (int start = 0; start < space.rows; start += kTileRows) {
+  for (int start = 0; start < space.rows; start += space.tile_rows) {
     for (int c = 0; c < space.kept; ++c) space.in_tile[c] = space.columns[c] + start;
-    const int rows = space.rows - start < kTileRows ? space.rows - start : kTileRows;
+    const int rows = space.rows - start < space.tile_rows ? space.rows - start : space.tile_rows;
     visit(Tile{frame, space.in_tile, start, rows / kLanes});
   }
 }

@@ -25,6 +25,12 @@ EG_INLINE Float splat(float x) { return x - Float{}; }
 EG_INLINE Float clamp(Float x, float low, float high) {
   return min(max(x, splat(low)), splat(high));
 }
+EG_INLINE Float load_unaligned(const float* values) {
+  Float x;
+  __builtin_memcpy(&x, values, sizeof x);
+  return x;
+}
+EG_INLINE Float where(Int condition, Float x) { return (Float)((Int)x & condition); }
 EG_INLINE Float abs(Float x) { return (Float)((Int)x & 0x7fffffff); }
 
 // Saturates rather than overflow. The polynomial is a minimax fit on [-1/2, 1/2], good to 1e-7.
@@ -56,6 +62,9 @@ EG_INLINE Float log(Float x) {
   const Float series = ((q * (2.0F / 7) + 2.0F / 5) * q + 2.0F / 3) * q + 2.0F;
   return x > 0 ? to_float(exponent) * 0.693147181F + s * series : splat(-__builtin_inff());
 }
+
+// log(1 + |x|), with the sign of x.
+EG_INLINE Float signed_log(Float x) { return (Float)((Int)log(1.0F + abs(x)) | ((Int)x & INT32_MIN)); }
 
 EG_INLINE void transpose_quads(Float (&x)[4]) {
   const Float a = zip_low(x[0], x[2]), b = zip_high(x[0], x[2]);

@@ -70,16 +70,17 @@ void read_inputs(Cursor& cursor, eg_model& model) {
   const Array<const char*> edge_features = read_names(cursor, 0, kMaxFeatures, model.heap);
   const Array<float> medians = cursor.array<float>(features.count + edge_features.count);
   const Array<float> period = cursor.finite(1);
-  const Array<uint32_t> ticks = cursor.array<uint32_t>(2);
+  const Array<uint32_t> ticks = cursor.array<uint32_t>(3);
   for (const float median : medians)
     cursor.require(!__builtin_isinf(median), "a median is infinite");
   if (!cursor.ok()) return;
-  cursor.require(period[0] >= 0 && ticks[0] < 255 && ticks[1] >= 1 && ticks[1] <= kMaxTicks,
+  cursor.require(period[0] >= 0 && ticks[0] < 255 && ticks[1] >= 1 && ticks[1] <= kMaxTicks && ticks[2] <= kTileRows,
                  "its timing is out of range");
   model.info.features = features.data;
   model.info.feature_count = features.count;
   model.info.edge_features = edge_features.data;
   model.info.edge_feature_count = edge_features.count;
+  model.info.window = ticks[2];
   model.info.period_s = period[0];
   model.intake = {medians.data, ticks[0], ticks[1]};
 }
@@ -105,13 +106,15 @@ void read_outputs(Cursor& cursor, eg_model& model) {
 }
 
 void read_rule(Cursor& cursor, eg_model& model) {
-  const Array<float> levels = cursor.finite(3);
+  const Array<float> levels = cursor.finite(4);
   const Array<uint32_t> warmup = cursor.array<uint32_t>(1);
   const Array<uint8_t> critical = cursor.array<uint8_t>(model.info.class_count);
   if (!cursor.ok()) return;
   cursor.require(levels[0] > 0 && levels[0] < 1 && levels[1] >= 0 && levels[2] > 0,
                  "a threshold is out of range");
-  model.rule = {levels[0], levels[1], levels[2], warmup[0], critical.data};
+  const eg_output* anomaly = eg_model_output(&model, "anomaly");
+  const uint32_t column = anomaly && anomaly->width && levels[3] > 0 ? anomaly->offset : 0;
+  model.rule = {levels[0], levels[1], levels[2], levels[3], column, warmup[0], critical.data};
 }
 
 struct Section {

@@ -34,6 +34,8 @@ struct Rule {
   float threshold;    // on a node's attack score
   float share;        // of flagged nodes, above which the tick is flagged
   float alarm_level;  // of accumulated log-odds above the threshold
+  float anomaly_threshold;
+  uint32_t anomaly_column;  // of the output that it applies to; 0 if there is none
   uint32_t warmup_ticks;
   const uint8_t* critical;  // [class] one such node flags the tick
 };

@@ -6,7 +6,7 @@ namespace eg {
 namespace {
 
 constexpr uint32_t kMaxColumns = 8192;
-constexpr uint32_t kMaxBasisFunctions = 64;
+constexpr uint32_t kMaxBasisFunctions = 64, kMaxHeads = 64;
 constexpr size_t kMaxTableWidth = 1 << 16;
 constexpr size_t kSmallestOpBytes = 32;
 
@@ -14,7 +14,7 @@ constexpr size_t kSmallestOpBytes = 32;
 enum Place { kAbsent, kOwnDomain, kEveryNode };
 
 struct Signature {
-  Domain domain;  // kDomainCount: either
+  Domain domain;  // kDomainCount: any
   Place a, b, out;
   uint32_t options;
 };
@@ -34,6 +34,11 @@ constexpr Signature kSignatures[kKindCount] = {
     /* kFromDestination */ {kEdges, kEveryNode, kAbsent, kOwnDomain, 1},
     /* kSumEdges */ {kEdges, kOwnDomain, kAbsent, kEveryNode, 1},
     /* kSumNeighbours */ {kNodes, kEveryNode, kAbsent, kOwnDomain, 2},
+    /* kPositions */ {kSteps, kAbsent, kAbsent, kOwnDomain, 1},
+    /* kConvolution */ {kSteps, kOwnDomain, kAbsent, kOwnDomain, 2},
+    /* kAttention */ {kSteps, kOwnDomain, kAbsent, kOwnDomain, kMaxHeads},
+    /* kBiLstm */ {kSteps, kOwnDomain, kAbsent, kOwnDomain, 1},
+    /* kPool */ {kSteps, kOwnDomain, kAbsent, kEveryNode, 1},
 };
 
 Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& plan) {
@@ -49,11 +54,12 @@ Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& pla
 bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
   const eg_model_info& info = model.info;
   const int in = op.a.count, out = op.out.count;
+  const size_t steps = size_t(info.window + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
   switch (op.kind) {
     case kLoad: {
-      const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width};
-      return uint32_t(out) == widths[op.option] &&
-             (op.domain == kEdges) == (op.option == kEdgeFeatures);
+      const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width, info.feature_count};
+      constexpr Domain kDomains[] = {kNodes, kEdges, kNodes, kSteps};
+      return uint32_t(out) == widths[op.option] && op.domain == kDomains[op.option];
     }
     case kStore:
       return uint32_t(in) == (op.option == kOutputs ? info.output_width : info.state_width);
@@ -72,12 +78,25 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
              read_matrix(cursor, {kGruBlock * out, kGruBlock, 1, out}, model, op.recurrent) &&
              op.b.count == out && op.matrix.int8 == op.recurrent.int8;
     case kDegree: return out == 1;
+    case kPositions: op.constants = cursor.finite(out * steps).data; return true;
+    case kConvolution:
+      return read_matrix(cursor, {out, kDenseBlock, 1, kTaps * in}, model, op.matrix) && !op.matrix.int8;
+    case kAttention: return in == 3 * out && out % (op.option + 1) == 0;
+    case kBiLstm:
+      // One block, so that an input's weights lie in a row, with room to read a vector past them.
+      return in == out / 2 * kLstmGates && out % 2 == 0 &&
+             read_matrix(cursor, {in, in + kMaxLanes, 1, out / 2}, model, op.matrix) && !op.matrix.int8;
+    case kPool: op.constants = cursor.finite(steps).data; return in == out;
     default: return in == out;
   }
 }
 
 void reserve_memory(Op& op, int lanes, Plan& plan) {
-  const size_t words = size_t(op.matrix.words) + op.recurrent.words;
+  size_t words = size_t(op.matrix.words) + op.recurrent.words;
+  if (op.kind == kBiLstm) {
+    // A tile of gates and outputs as rows, and the cells.
+    words = size_t(op.a.count + op.out.count + 2 * kMaxLanes) * (kTileRows / kMaxBlockRows + 1);
+  }
   if (words > plan.work_words) plan.work_words = words;
   if (op.kind != kFromSource && op.kind != kSumNeighbours) return;
   const int multiple = op.kind == kFromSource ? 4 : lanes;
@@ -93,6 +112,7 @@ void read_op(Cursor& cursor, eg_model& model, Op& op) {
   const Signature& signature = kSignatures[head[0]];
   const bool fits =
       signature.domain == kDomainCount ? head[1] < kDomainCount : head[1] == signature.domain;
+  cursor.require(head[1] != kSteps || model.info.window, "it has steps but no window");
   if (!cursor.require(fits && head[3] < signature.options, "an operation is malformed")) return;
 
   op.kind = Kind(head[0]);
@@ -130,7 +150,7 @@ void read_plan(Cursor& cursor, eg_model& model) {
   for (uint32_t i = 0; i < plan.op_count && cursor.ok(); ++i) {
     read_op(cursor, model, ops[i]);
     cursor.require(ops[i].starts_stage || (i > 0 && ops[i].domain == ops[i - 1].domain),
-                   "a stage mixes nodes and edges");
+                   "a stage mixes domains");
   }
   plan.ops = ops;
 }

@@ -134,6 +134,21 @@ void fill_inputs(eg_stream& stream) {
                                     edge_features, [](size_t, size_t) { return NAN; });
 }
 
+// Each node's window moves on by a row. A newcomer's is its first row throughout.
+void fill_windows(eg_stream& stream) {
+  const Pending& pending = stream.pending;
+  const size_t steps = stream.model->info.window, features = stream.model->info.feature_count;
+  for (size_t row = 0; steps && row < pending.tick.node_count; ++row) {
+    float* window = pending.windows + row * steps * features;
+    const int32_t slot = pending.slots[row];
+    const size_t kept = slot == stream.table.end() ? 0 : steps - 1;
+    if (kept) memcpy(window, stream.table.window(slot) + features, kept * features * sizeof(float));
+    for (size_t step = kept; step < steps; ++step) {
+      memcpy(window + step * features, pending.features + row * features, features * sizeof(float));
+    }
+  }
+}
+
 }  // namespace
 
 eg_status begin(eg_stream& stream, const eg_tick& tick, eg_error* error) {
@@ -157,6 +172,7 @@ eg_status begin(eg_stream& stream, const eg_tick& tick, eg_error* error) {
   if (const eg_status status = index_graph(stream, error)) return status;
   find_slots(stream);
   fill_inputs(stream);
+  fill_windows(stream);
   pending.open = true;
   return EG_OK;
 }

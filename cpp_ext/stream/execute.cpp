@@ -80,6 +80,19 @@ int place_edges(const eg_stream& stream, int lanes, int node_rows) {
   return vectors * lanes;
 }
 
+// Returns the number of step rows. Padding repeats a window's last.
+int place_steps(const eg_stream& stream, int lanes) {
+  const Executor& executor = stream.executor;
+  const int steps = executor.frame.windows.steps, rows = executor.frame.windows.vectors * lanes;
+  const int count = rows ? int(stream.pending.tick.node_count) : 0;
+  for (int node = 0; node < count; ++node) {
+    const int first = executor.order[node] * steps;
+    int32_t* row = executor.step + size_t(node) * rows;
+    for (int step = 0; step < rows; ++step) row[step] = first + (step < steps ? step : steps - 1);
+  }
+  return count * rows;
+}
+
 }  // namespace
 
 void carve_executor(Carver& carver, eg_stream& stream) {
@@ -93,17 +106,21 @@ void carve_executor(Carver& carver, eg_stream& stream) {
   const size_t max_degree = stream.config.max_edges < nodes ? stream.config.max_edges : nodes;
   const size_t edges = stream.config.max_edges + lanes * max_degree + nodes;
 
-  const size_t rows[kDomainCount] = {nodes, edges};
+  const size_t steps = stream.model->info.window, window_rows = (steps + lanes - 1) / lanes * lanes;
+  frame.windows = {int(steps), int(window_rows / lanes)};
+
+  const size_t rows[kDomainCount] = {nodes, edges, nodes * window_rows};
   for (size_t domain = 0; domain < kDomainCount; ++domain) {
     float** columns = carver.take<float*>(plan.columns[domain]);
     float** in_tile = carver.take<float*>(plan.columns[domain]);
     for (uint32_t c = 0; c < plan.columns[domain]; ++c) {
       // An odd number of cache lines, so that neighbouring columns fall in different sets.
-      const size_t whole = ((rows[domain] + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
-      float* column = carver.take<float>(c < plan.kept[domain] ? whole : kTileRows);
+      const size_t length = c < plan.kept[domain] ? rows[domain] : kTileRows;
+      float* column = carver.take<float>(((length + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes);
       if (columns) columns[c] = in_tile[c] = column;
     }
-    frame.spaces[domain] = {columns, in_tile, int(plan.kept[domain]), 0};
+    const size_t spare_rows = domain == kSteps && steps ? kTileRows % window_rows : 0;
+    frame.spaces[domain] = {columns, in_tile, int(plan.kept[domain]), 0, kTileRows - int(spare_rows)};
   }
   frame.table_rows = nodes + kMaxLanes;  // the row of zeros, and alignment
   frame.tables = carver.take<float>(frame.table_rows * plan.table_width);
@@ -119,6 +136,7 @@ void carve_executor(Carver& carver, eg_stream& stream) {
   executor.source = carver.take<int32_t>(edges);
   executor.owner = carver.take<int32_t>(edges / lanes);
   executor.rank = carver.take<int32_t>(edges / lanes);
+  executor.step = carver.take<int32_t>(rows[kSteps]);
   frame.graph = {executor.order,  executor.degree, executor.first_edge,
                  executor.source, executor.owner,  executor.rank};
 }
@@ -132,6 +150,8 @@ void execute(eg_stream& stream) {
 
   frame.spaces[kNodes].rows = sort_nodes(stream, kernels.lanes);
   frame.spaces[kEdges].rows = place_edges(stream, kernels.lanes, frame.spaces[kNodes].rows);
+  frame.spaces[kSteps].rows = place_steps(stream, kernels.lanes);
+  frame.sources[kWindows] = {pending.windows, executor.step};
   frame.sources[kFeatures] = {pending.features, executor.order};
   frame.sources[kEdgeFeatures] = {
       pending.tick.edge_count ? pending.edge_features : pending.filled_edge_features,

@@ -23,12 +23,14 @@ class NodeTable {
     capacity_ = int32_t(capacity);
     features_ = model.feature_count;
     state_width_ = model.state_width;
+    window_ = model.window * features_;
     index_.carve(carver, capacity, 2);
     ids_ = carver.take<int64_t>(capacity);
     nodes_ = carver.take<Node>(capacity);
     links_ = carver.take<Link>(capacity + 1);
     held_ = carver.take<float>(capacity * features_);
     missed_ = carver.take<uint8_t>(capacity * features_);
+    windows_ = carver.take<float>(capacity * window_);
     states_ = carver.take<float>((capacity + 1) * state_width_);
   }
 
@@ -76,6 +78,7 @@ class NodeTable {
   float* held(int32_t slot) const { return held_ + slot * features_; }        // the last row
   uint8_t* missed(int32_t slot) const { return missed_ + slot * features_; }  // ticks, by feature
   float* state(int32_t slot) const { return states_ + slot * state_width_; }
+  float* window(int32_t slot) const { return windows_ + slot * window_; }  // oldest row first
 
  private:
   struct Link {
@@ -100,8 +103,8 @@ class NodeTable {
   Link* links_;
   float* held_;
   uint8_t* missed_;
-  float* states_;
-  size_t features_, state_width_;
+  float *states_, *windows_;
+  size_t features_, state_width_, window_;
   int32_t capacity_, count_;
 };
 

@@ -62,6 +62,7 @@ void remember(eg_stream& stream, const float* state) {
   const eg_tick& tick = pending.tick;
   const size_t features = stream.model->info.feature_count;
   const size_t state_width = state ? stream.model->info.state_width : 0;
+  const size_t window = stream.model->info.window * features;
   const bool was_filled = pending.features != tick.features;
 
   for (size_t row = 0; row < tick.node_count; ++row) {
@@ -74,6 +75,7 @@ void remember(eg_stream& stream, const float* state) {
       node.gaps = count_gaps(tick.features + row * features, table.missed(slot), features);
     }
     memcpy(table.held(slot), pending.features + row * features, features * sizeof(float));
+    if (window) memcpy(table.window(slot), pending.windows + row * window, window * sizeof(float));
     if (state_width)
       memcpy(table.state(slot), state + row * state_width, state_width * sizeof(float));
   }

@@ -11,7 +11,7 @@ namespace {
 bool addressable(const eg_model& model, const eg_stream_config& config) {
   const eg_model_info& info = model.info;
   const uint64_t node_floats =
-      info.feature_count + info.state_width + info.output_width + model.plan.table_width;
+      info.feature_count * (1 + info.window) + info.state_width + info.output_width + model.plan.table_width;
   return (config.max_nodes + 1) * node_floats < 1U << 30 &&
          uint64_t(config.max_edges) * info.edge_feature_count < 1U << 30;
 }
@@ -35,6 +35,7 @@ eg_stream* carve(Carver& carver, eg_stream& stream) {
   pending.rows_by_offset = carver.take<int32_t>(kDenseIdSpread * nodes + 1);
   pending.default_ids = carver.take<int64_t>(nodes);
   pending.filled_features = carver.take<float>(nodes * model.feature_count);
+  pending.windows = carver.take<float>(nodes * model.window * model.feature_count);
   pending.filled_edge_features = carver.take<float>((edges + 1) * model.edge_feature_count);
 
   carve_executor(carver, stream);
@@ -119,7 +120,7 @@ eg_status eg_begin(eg_stream* stream, const eg_tick* tick, eg_prepared* prepared
            width * sizeof(float));
   }
   *prepared = {pending.features, pending.edge_features, pending.sources, pending.destinations,
-               pending.ranks,    stream->state,         nullptr,         pending.max_degree};
+               pending.ranks,    stream->state, pending.windows,         pending.max_degree};
   return EG_OK;
 }
 

@@ -21,6 +21,7 @@ struct Pending {
   eg_tick tick;  // as given, with `nodes` always set
   const float* features;
   const float* edge_features;
+  float* windows;  // [row][step][feature]
   int32_t* slots;  // NodeTable::end() for a node that starts afresh
   int32_t *sources, *destinations, *ranks, *degrees;
   uint32_t max_degree;
@@ -36,6 +37,7 @@ struct Executor {
   Frame frame;
   int32_t *order, *degree, *slot, *first_edge, *lane_start, *bucket;
   int32_t *edge, *source, *owner, *rank;
+  int32_t* step;  // [step row] row of `Pending::windows`
 };
 
 // Where the arrays of a result lie, for a given number of nodes.

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from edgeguard.commands.paths import Paths, as_paths
-from edgeguard.datasets import KINDS
+from edgeguard.datasets import KINDS, kind_of
 from edgeguard.datasets.request import Request
 from edgeguard.evaluation.metrics import Metrics
 from edgeguard.models import RECIPES
 from edgeguard.pipeline.run import run_pipeline
-from edgeguard.pipeline.settings import QUICK, Settings, Size
+from edgeguard.training.settings import Settings, Size
 from edgeguard_runtime.errors import InputError
 
 
@@ -30,6 +30,10 @@ def train(
     fold: int = 0,
     options: Mapping[str, Any] | None = None,
     settings: Settings | None = None,
+    time: str | None = None,
+    node: str | None = None,
+    rate: float | None = None,
+    independent_rows: bool = False,
 ) -> Metrics:
     """Fills the run folder `out`, and returns what its metrics.json holds.
 
@@ -44,11 +48,11 @@ def train(
         raise InputError(f"{out} is a file. A run needs a folder.")
     recipe = RECIPES[model]
     chosen = _options(recipe.Options, options or {})
-    settings = replace(settings or (QUICK if quick else Settings()), size=size, seed=seed)
-    split = KINDS[recipe.data].split(
-        as_paths(data), as_paths(test), Request(tick, label, seed, fold)
-    )
-    return run_pipeline(recipe, chosen, split, settings, Path(out))
+    settings = replace(settings or (recipe.quick if quick else recipe.full), size=size, seed=seed)
+    request = Request(tick, label, seed, fold, time, node, rate, independent_rows)
+    kind = kind_of(as_paths(data), recipe.kinds, request)
+    split = KINDS[kind].split(as_paths(data), as_paths(test), request)
+    return run_pipeline(recipe, chosen, kind, split, settings, Path(out))
 
 
 def _options(kind: Any, given: Mapping[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from edgeguard.training.recipe import log_of
 _TEMPERATURE = 2.0
 
 
-def distillation(teacher: nn.Module, data: Dataset) -> Callable[[Outputs, Batch], Tensor]:
+def distillation(teacher: nn.Module, data: Dataset, weight: float) -> Callable[[Outputs, Batch], Tensor]:
     """The teacher judges the data once, here, rather than once for every batch."""
     softened = _softened(torch.from_numpy(predict(teacher, data)["probabilities"]))
 
@@ -20,7 +20,7 @@ def distillation(teacher: nn.Module, data: Dataset) -> Callable[[Outputs, Batch]
         student = _softened(outputs["probabilities"])
         target = softened[batch.rows].to(student.device)
         divergence = nn.functional.kl_div(student, target, reduction="batchmean", log_target=True)
-        return divergence * _TEMPERATURE**2
+        return weight * divergence * _TEMPERATURE**2
 
     return loss
 

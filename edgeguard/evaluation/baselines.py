@@ -40,7 +40,8 @@ def boosted_trees(
 def single_feature(train: Rows, test: np.ndarray, names: list[str]) -> tuple[Prediction, str]:
     """The one threshold, on a column or on its distance from the usual, with the best F1.
 
-    If this does well, the data is too easy or leaks its labels.
+    `names` are those of the first columns, and only they are tried. If this does well,
+    the data is too easy or leaks its labels.
     """
     step = 1 + len(train.labels) // _MAX_TRAINING_ROWS
     train = (

@@ -32,10 +32,10 @@ def sweep(scores: np.ndarray, attack: np.ndarray) -> Sweep:
     return Sweep(scores[order][last], hits, last + 1 - hits)
 
 
-def choose_threshold(scores: np.ndarray, attack: np.ndarray) -> float:
+def choose_threshold(scores: np.ndarray, attack: np.ndarray, budget: float = FALSE_POSITIVE_BUDGET) -> float:
     """The best F1 within the false-positive budget. Scores above the threshold are flagged."""
     steps = sweep(scores, attack)
-    allowed = steps.false_hits <= FALSE_POSITIVE_BUDGET * (~attack).sum()
+    allowed = steps.false_hits <= budget * (~attack).sum()
     if not allowed.any():
         return float(steps.scores[0])
     f1 = np.where(allowed, 2 * steps.hits / (steps.hits + steps.false_hits + attack.sum()), -1)

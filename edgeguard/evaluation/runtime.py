@@ -44,8 +44,8 @@ class Run(NamedTuple):
             delays += [
                 *(ticks[sounding][firsts] - ticks[attacking][onsets][np.isin(nodes, caught)])
             ]
-        days = sum(each.tick_count * each.period for each in self.recordings) / _DAY_S
-        distinct = {each.origin: each.tick_count * each.period for each in self.recordings}
+        days = sum(each.seconds for each in self.recordings) / _DAY_S
+        distinct = {each.origin: each.seconds for each in self.recordings}
         return {
             "recorded_days": sum(distinct.values()) / _DAY_S,
             "stream_days": days,  # more, if a recording was copied to inject other attacks

@@ -1,11 +1,13 @@
 """Gives the baselines what the model is given, as far as a table can hold it."""
 
+import functools
+
 import numpy as np
 import torch
 
 from edgeguard.evaluation.baselines import Rows, boosted_trees, single_feature
 from edgeguard.evaluation.metrics import Metrics, Prediction, location_rmse, measure
-from edgeguard.pipeline.settings import Settings
+from edgeguard.training.settings import Settings
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.recipe import Recipe
 
@@ -37,9 +39,15 @@ def run_baselines(
 
 
 def _table(data: Dataset, columns: list[int]) -> Rows:
-    """Each node's features, and the mean, least and greatest of each feature of its edges."""
+    """Each node's features, and the mean, least and greatest of each over its edges and over
+    its window."""
     edges = torch.from_numpy(data.edge_features)
     index = torch.from_numpy(data.edge_rows()[1])[:, None].expand_as(edges)
     empty = torch.zeros(data.rows, edges.shape[1])
     parts = [empty.scatter_reduce(0, index, edges, how, include_self=False) for how in _SUMMARIES]
-    return Rows(np.hstack([data.features[:, columns], *parts]), data.truth.labels)
+    recent = []
+    if data.windows.shape[1] > 1:
+        history = data.history[:, columns]
+        for combine in (np.add, np.minimum, np.maximum):
+            recent.append(functools.reduce(combine, (history[step] for step in data.windows.T)))
+    return Rows(np.hstack([data.features[:, columns], *parts, *recent]), data.truth.labels)

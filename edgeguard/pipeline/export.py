@@ -23,12 +23,14 @@ _SELF_TEST_TICKS, _SELF_TEST_BYTES = 3, 48_000
 
 
 def export(
-    network: nn.Module, contents: Contents, sample: Recording, folder: Path
+    network: nn.Module, contents: Contents, samples: list[Recording], folder: Path
 ) -> dict[str, float]:
-    """`sample` supplies the check and the self-test. Returns each back end's mean score error."""
-    sample = sample.span(0, min(sample.tick_count, _CHECKED_TICKS))
+    """The largest sample supplies the check and the self-test. Returns each back end's mean score
+    error."""
+    starts = (each.span(0, min(each.tick_count, _CHECKED_TICKS)) for each in samples)
+    sample = max(starts, key=lambda start: len(start.nodes))
     expected = predict(network, prepare([sample], contents.interface))
-    small = _neighbourhood(sample, attack_scores(expected["probabilities"]))
+    small = _neighbourhood(sample, attack_scores(expected["probabilities"]), contents.plan.window)
     scores = attack_scores(predict(network, prepare([small], contents.interface))["probabilities"])
     ticks = list(small.ticks())
     self_test = SelfTest(ticks, np.split(scores, small.node_offsets[1:-1]))
@@ -60,9 +62,9 @@ def _check(model: Path, backend: str, sample: Recording, expected: dict[str, np.
     return means[0]
 
 
-def _neighbourhood(sample: Recording, scores: np.ndarray) -> Recording:
+def _neighbourhood(sample: Recording, scores: np.ndarray, window: int) -> Recording:
     """The last few ticks, cut down to as many nodes around the most suspect as fit the budget."""
-    last = sample.span(max(0, sample.tick_count - _SELF_TEST_TICKS), sample.tick_count)
+    last = sample.span(max(0, sample.tick_count - _SELF_TEST_TICKS - window), sample.tick_count)
     order = {last.nodes[scores[-len(last.nodes) :].argmax()]: None}
     while True:
         reached = last.edges[np.isin(last.edges[:, 1], list(order)), 0]

@@ -1,5 +1,6 @@
 """Sets the thresholds of the compressed model, on validation data, through the runtime."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,26 +19,44 @@ _ALARM_LEVELS = np.geomspace(7, 200, 24)
 # A rate counted from a few alarms is as often too low as too high, so half the budget is kept in
 # reserve, up to the level where that starts to delay true alarms by many ticks.
 _PROMPT_LEVEL = 20
+_ANOMALY_BUDGET = FALSE_POSITIVE_BUDGET / 10  # the part that an "anomaly" output may spend
 
 
-def set_rule(contents: Contents, validation: list[Recording]) -> tuple[Rule, str | None]:
+def set_rule(
+    contents: Contents, validation: list[Recording], highest_level: float
+) -> tuple[Rule, str | None]:
     """The rule, and a caution if the data cannot vouch for its false alarms."""
 
     def trial(rule: Rule) -> Run:
         return run(Model(write_egm(replace(contents, rule=rule))), validation)
 
-    scores = trial(contents.rule).prediction().scores
     attack = joined_truth(validation, contents.interface.classes).labels > 0
-    threshold = float(np.clip(choose_threshold(scores, attack), 1e-4, 1 - 1e-4))
+    rule = _with_thresholds(contents.rule, trial(contents.rule), attack)
 
     # Few ticks may be free of attackers, so the share comes from every tick's honest nodes.
     sizes = np.concatenate([np.diff(recording.node_offsets) for recording in validation])
     ticks = np.repeat(np.arange(len(sizes)), sizes)[~attack]
-    shares = np.bincount(ticks, scores[~attack] > threshold) / np.maximum(np.bincount(ticks), 1)
+    flagged = trial(rule).prediction().labels[~attack] > 0
+    shares = np.bincount(ticks, flagged, 1) / np.maximum(np.bincount(ticks, minlength=1), 1)
     share = float(np.quantile(shares, 1 - FALSE_POSITIVE_BUDGET, method="higher")) + 1e-6
-    rule = replace(contents.rule, threshold=threshold, share=share)
+    # A tick whose every node is flagged is always an attack.
+    return _with_alarm_level(replace(rule, share=min(share, 0.999)), trial, highest_level)
 
-    for level in _ALARM_LEVELS:
+
+def _with_thresholds(rule: Rule, result: Run, attack: np.ndarray) -> Rule:
+    budget = FALSE_POSITIVE_BUDGET
+    if "anomaly" in result.model.outputs and not attack.all():
+        usual = result.output("anomaly")[~attack]
+        highest = np.quantile(usual, 1 - _ANOMALY_BUDGET, method="higher")
+        rule, budget = replace(rule, anomaly_threshold=float(highest)), budget - _ANOMALY_BUDGET
+    threshold = choose_threshold(result.prediction().scores, attack, budget)
+    return replace(rule, threshold=float(np.clip(threshold, 1e-4, 1 - 1e-4)))
+
+
+def _with_alarm_level(
+    rule: Rule, trial: Callable[[Rule], Run], highest: float
+) -> tuple[Rule, str | None]:
+    for level in _ALARM_LEVELS[highest >= _ALARM_LEVELS]:
         rule = replace(rule, alarm_level=float(level))
         alarms = trial(rule).alarms()
         allowed = FALSE_ALARMS_PER_DAY * alarms["stream_days"]

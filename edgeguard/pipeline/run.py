@@ -14,7 +14,7 @@ from edgeguard.pipeline.baselines import run_baselines
 from edgeguard.pipeline.export import export
 from edgeguard.pipeline.rule import set_rule
 from edgeguard.pipeline.run_folder import checkpoint_folder, publishing
-from edgeguard.pipeline.settings import Settings
+from edgeguard.training.settings import Settings
 from edgeguard.pipeline.stages import Stages, prediction_of
 from edgeguard.reports.page import render_report
 from edgeguard.training.batches import predict
@@ -26,42 +26,43 @@ from edgeguard_export.plan.trace import trace
 from edgeguard_export.targets.egm import Contents
 from edgeguard_runtime import __version__
 from edgeguard_runtime.detector.model import load_model
-from edgeguard_runtime.sources.recording import Recording
-
-_ROWS_EACH_EPOCH = 60_000  # of the validation data; thresholds and stages use all of it
 
 _log = logging.getLogger("edgeguard")
 
 
 def run_pipeline(
-    kind: type[Recipe], options: Any, split: Split, settings: Settings, folder: Path
+    kind: type[Recipe], options: Any, data: str, split: Split, settings: Settings, folder: Path
 ) -> Metrics:
-    interface = describe(kind.name, split.train)
+    """`data` is the kind of data that the split was made from."""
+    interface = kind.adapt(describe(kind.name, split.train), split.ordered)
     train, validation = prepare(split.train, interface), prepare(split.validation, interface)
-    _log.info("%s: %d training rows, ticks of %g s", split.trained_on, train.rows, interface.period)
+    rate = f", ticks of {interface.period:g} s" if interface.period else ""
+    _log.info("%s: %d training rows%s", split.trained_on, train.rows, rate)
+    if settings.training_rows and train.rows > settings.training_rows:
+        train = kind.thinned(train, settings.training_rows)
     cautions = split.cautions()
     for caution in cautions:
         _log.warning("%s", caution)
 
     checkpoints = checkpoint_folder(folder, (__version__, options, settings), train, validation)
     recipe = kind(options, interface, train)
-    each_epoch = prepare(_share_of(split.validation, _ROWS_EACH_EPOCH / validation.rows), interface)
-    trainer = Trainer(recipe, train, each_epoch, checkpoints, settings.seed)
+    each_epoch = kind.thinned(validation, settings.rows_each_epoch)
+    trainer = Trainer(recipe, each_epoch, checkpoints, settings.seed)
     stages = Stages(trainer, validation, settings)
     teacher = stages.train_teacher()
     student = stages.compress(teacher)
 
     _log.info("Setting thresholds and exporting")
     plan = trace(student, len(interface.features), len(interface.edge_features))
-    notes = {"data": kind.data, "widths": stages.done[-1].widths, **_notes_on(split, train)}
-    contents = Contents(plan, interface, notes=notes)
-    rule, doubt = set_rule(contents, split.validation)
+    notes = {"data": data, "widths": stages.done[-1].widths, **_notes_on(split, train)}
+    contents = Contents(plan, interface, kind.rule, notes=notes)
+    rule, doubt = set_rule(contents, split.validation, kind.highest_alarm_level)
     if doubt:
         _log.warning("%s", doubt)
         cautions.append(doubt)
 
     with publishing(folder) as scratch:
-        errors = export(student, replace(contents, rule=rule), split.validation[0], scratch)
+        errors = export(student, replace(contents, rule=rule), split.validation, scratch)
 
         # Only now, with everything fixed, is anything measured on the test data.
         _log.info("Evaluating beside the baselines")
@@ -76,6 +77,7 @@ def run_pipeline(
             "name": kind.name,
             "data": split.description,
             "cautions": cautions,
+            "audit": list(split.audit),
             "model": {**measure(test.truth, predictions["model"]), "alarms": exported.alarms()},
             "teacher": measure(test.truth, predictions["teacher"]),
             "baselines": baselines,
@@ -110,10 +112,3 @@ def _notes_on(split: Split, train: Dataset) -> dict[str, Any]:
             if np.isfinite(ends).all()
         },
     }
-
-
-def _share_of(recordings: list[Recording], share: float) -> list[Recording]:
-    return [
-        each.span(0, max(1, min(each.tick_count, round(each.tick_count * share))))
-        for each in recordings
-    ]

@@ -1,7 +1,7 @@
 """Trains the teacher, and compresses it as far as the loss budget allows."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from edgeguard.compression.prune import prune
 from edgeguard.compression.quantise import quantise
 from edgeguard.evaluation.metrics import Prediction, attack_scores, choose_threshold, flag, measure
 from edgeguard.evaluation.runtime import locations_in
-from edgeguard.pipeline.settings import Settings
+from edgeguard.training.settings import Settings
 from edgeguard.training.batches import device_of, predict, sample_batch
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.loop import Trainer
@@ -33,6 +33,7 @@ class Stage:
     weights: int
     threshold: float
     f1: float | None
+    macro_f1: float
     location_rmse_m: float | None
     history: History = field(default_factory=list)
 
@@ -46,7 +47,7 @@ class Stages:
         recipe = self._trainer.recipe
         torch.manual_seed(self._settings.seed)
         teacher = recipe.build(recipe.paper).to("cuda" if torch.cuda.is_available() else "cpu")
-        fit_scalers(teacher, sample_batch(self._trainer.train, device_of(teacher)))
+        fit_scalers(teacher, sample_batch(recipe.data, device_of(teacher)))
         history = self._trainer.fit("teacher", teacher, self._settings.teacher)
         self._judge("teacher", teacher, dict(recipe.paper), history)
         return teacher
@@ -54,7 +55,7 @@ class Stages:
     def compress(self, teacher: nn.Module) -> nn.Module:
         """Tries ever wider students, and last the teacher's own widths."""
         recipe, settings = self._trainer.recipe, self._settings
-        guidance = distillation(teacher, self._trainer.train)
+        guidance = distillation(teacher, recipe.data, settings.guidance)
         factors = settings.widenings if settings.size == "edge" else ()
         ladder = [{k: min(v * f, recipe.paper[k]) for k, v in recipe.edge.items()} for f in factors]
         for attempt, widths in enumerate([*ladder, dict(recipe.paper)]):
@@ -65,13 +66,16 @@ class Stages:
                 name = f"distilled{suffix}"
                 history = self._trainer.fit(name, student, settings.student, guidance)
                 self._judge(name, student, widths, history)
-            if recipe.int8:
+            if settings.quantised:
                 name = f"int8{suffix}"
-                quantise(student, sample_batch(self._trainer.train, device_of(student)))
+                quantise(student, sample_batch(recipe.data, device_of(student)))
                 history = self._trainer.fit(name, student, settings.quantised, guidance)
                 self._judge(name, student, widths, history)
+            elif attempt and attempt == len(ladder):
+                self.done.append(replace(self.done[0], name="teacher, kept", history=[]))
 
-            loss = (self.done[0].f1 or 0) - (self.done[-1].f1 or 0)
+            before, after = (getattr(self.done[at], recipe.judged_by) or 0 for at in (0, -1))
+            loss = before - after
             if loss <= settings.loss_budget:
                 break
             _log.warning(
@@ -90,7 +94,7 @@ class Stages:
         threshold = choose_threshold(attack_scores(outputs["probabilities"]), data.truth.labels > 0)
         metrics = measure(data.truth, prediction_of(outputs, threshold))
         plan = trace(network, data.features.shape[1], data.edge_features.shape[1])
-        quality = metrics["f1"], metrics.get("location_rmse_m")
+        quality = metrics["f1"], metrics["macro_f1"], metrics.get("location_rmse_m")
         stage = Stage(
             name, widths, plan.precision, plan.weight_count, threshold, *quality, [*history]
         )

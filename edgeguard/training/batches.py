@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgeguard.training.dataset import Dataset
+from edgeguard.training.dataset import Dataset, ranges
 from edgeguard.training.split import WINDOW_TICKS
 from edgeguard_export.layers import Graph
 
 Outputs = dict[str, Tensor]
 
-BATCH_ROWS = 1600
 _WALKS = 16  # batches before the same places come round again
 _PREDICT_ROWS = 3200
 
@@ -29,6 +28,32 @@ class Batch:
 
     def through(self, network: nn.Module) -> Outputs:
         return network(self.features, self.edge_features, self.graph)
+
+
+def gather(data: Dataset, ticks: np.ndarray, device: torch.device) -> Batch:
+    """Ticks from anywhere, with their windows but no recurrent state."""
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    rows, edges, node_counts, edge_counts = data.parts_of(ticks)
+    first_rows = np.repeat(node_counts.cumsum() - node_counts, edge_counts)
+    truth = data.truth.take(rows)
+    graph = Graph(
+        tensor(first_rows + data.sources[edges]),
+        tensor(first_rows + data.destinations[edges]),
+        tensor(np.zeros_like(rows)),
+        tensor(np.arange(len(rows))),
+        tensor(data.history[data.windows[rows]]),
+    )
+    return Batch(
+        tensor(data.features[rows]),
+        tensor(data.edge_features.take(edges, axis=0)),
+        graph,
+        rows,
+        tensor(truth.labels),
+        None if truth.locations is None else tensor(truth.locations),
+    )
 
 
 class Walk:
@@ -54,36 +79,18 @@ class Walk:
 
     def step(self, window: int) -> Batch:
         self._collect_state()
-        data = self._data
         counts = np.minimum(window, self.ends - self.ticks)
-        ticks, lanes = _ranges(self.ticks, counts), np.repeat(np.arange(len(counts)), counts)
-        node_counts = data.node_offsets[ticks + 1] - data.node_offsets[ticks]
-        edge_counts = data.edge_offsets[ticks + 1] - data.edge_offsets[ticks]
-        rows = _ranges(data.node_offsets[ticks], node_counts)
-        edges = _ranges(data.edge_offsets[ticks], edge_counts)
-        first_rows = np.repeat(node_counts.cumsum() - node_counts, edge_counts)
-        steps = np.repeat(ticks - self.ticks[lanes], node_counts)
-        keys = np.repeat(lanes, node_counts) * self._lives + data.lives[rows]
-        keys, lives = map(self._tensor, np.unique(keys, return_inverse=True))
+        ticks, lanes = ranges(self.ticks, counts), np.repeat(np.arange(len(counts)), counts)
+        batch = gather(self._data, ticks, self._device)
+        nodes = self._data.node_offsets[ticks + 1] - self._data.node_offsets[ticks]
+        keys = np.repeat(lanes, nodes) * self._lives + self._data.lives[batch.rows]
+        graph, steps = batch.graph, np.repeat(ticks - self.ticks[lanes], nodes)
+        numbers = (*np.unique(keys, return_inverse=True), steps)
+        known, graph.lives, graph.steps = (torch.from_numpy(x).to(self._device) for x in numbers)
+        graph.state = {layer: state[known] for layer, state in self._state.items()}
         self.ticks += counts
-
-        graph = Graph(
-            self._tensor(first_rows + data.sources[edges]),
-            self._tensor(first_rows + data.destinations[edges]),
-            self._tensor(steps),
-            lives,
-            {layer: state[keys] for layer, state in self._state.items()},
-        )
-        self._last = keys, graph
-        locations = data.truth.locations
-        return Batch(
-            self._tensor(data.features[rows]),
-            self._tensor(data.edge_features.take(edges, axis=0)),
-            graph,
-            rows,
-            self._tensor(data.truth.labels[rows]),
-            None if locations is None else self._tensor(locations[rows]),
-        )
+        self._last = known, graph
+        return batch
 
     def _collect_state(self) -> None:
         """Takes what the network left in the last batch's graph."""
@@ -97,15 +104,12 @@ class Walk:
                 self._state[layer][keys] = state
         self._last = None
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
-
 
 def random_batches(
-    data: Dataset, rng: np.random.Generator, device: torch.device
+    data: Dataset, rows: int, rng: np.random.Generator, device: torch.device
 ) -> Iterator[Batch]:
     """Endless. Lanes start at random ticks, so the network sees both cold starts and long runs."""
-    lanes = max(1, round(BATCH_ROWS / (WINDOW_TICKS * data.typical_nodes)))
+    lanes = max(1, round(rows / (WINDOW_TICKS * data.typical_nodes)))
     walks = [Walk(data, lanes, device) for _ in range(_WALKS)]
     # A start may fall before its recording's, which makes first ticks as frequent as later ones.
     lengths = np.diff(data.tick_offsets)
@@ -122,13 +126,15 @@ def random_batches(
 
 def ordered_batches(data: Dataset, device: torch.device) -> Iterator[Batch]:
     """Every row once, with the state that the device would have."""
-    lanes = max(1, _PREDICT_ROWS // (2 * WINDOW_TICKS * data.typical_nodes))
+    rows = _PREDICT_ROWS // max(1, data.windows.shape[1])
+    lanes = max(1, rows // (2 * WINDOW_TICKS * data.typical_nodes))
     starts = data.tick_offsets[:-1]
     for group in np.array_split(starts, -(-len(starts) // lanes)):
         walk = Walk(data, len(group), device)
         walk.start(np.arange(len(group)), group)
         while (walk.ticks < walk.ends).any():
-            yield walk.step(2 * WINDOW_TICKS)
+            walking = np.count_nonzero(walk.ticks < walk.ends)
+            yield walk.step(2 * WINDOW_TICKS * (lanes // int(walking)))
 
 
 @torch.no_grad()
@@ -156,8 +162,3 @@ def sample_batch(data: Dataset, device: torch.device, rows: int = 20_000) -> Bat
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
-
-
-def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """`arange(start, start + count)` for each pair, joined."""
-    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)

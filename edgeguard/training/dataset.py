@@ -28,6 +28,8 @@ class Dataset:
     edge_offsets: np.ndarray
     tick_offsets: np.ndarray  # [recordings + 1]
     truth: Truth
+    windows: np.ndarray  # [rows, steps] rows of `history`, oldest first
+    history: np.ndarray  # `features` as it was before any tick was left out
 
     @property
     def rows(self) -> int:
@@ -42,6 +44,30 @@ class Dataset:
         first = np.repeat(self.node_offsets[:-1], np.diff(self.edge_offsets))
         return first + self.sources, first + self.destinations
 
+    def parts_of(self, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """These ticks' rows and edges, and how many of either each has."""
+        nodes = self.node_offsets[ticks + 1] - self.node_offsets[ticks]
+        edges = self.edge_offsets[ticks + 1] - self.edge_offsets[ticks]
+        rows = ranges(self.node_offsets[ticks], nodes)
+        return rows, ranges(self.edge_offsets[ticks], edges), nodes, edges
+
+    def take(self, ticks: np.ndarray) -> "Dataset":
+        """Only these ticks, which are in order. Windows still reach back to the others."""
+        rows, edges, node_counts, edge_counts = self.parts_of(ticks)
+        return Dataset(
+            self.features[rows],
+            self.edge_features[edges],
+            self.sources[edges],
+            self.destinations[edges],
+            self.lives[rows],
+            _offsets([node_counts]),
+            _offsets([edge_counts]),
+            np.unique(np.searchsorted(ticks, self.tick_offsets)),
+            self.truth.take(rows),
+            self.windows[rows],
+            self.history,
+        )
+
 
 def describe(name: str, recordings: list[Recording]) -> Interface:
     """A model's names and statistics, from its training data alone."""
@@ -49,8 +75,8 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
     seen = [truth.classes[label] for label in np.unique(truth.labels)]
     if len(seen) < 2 or NORMAL not in seen:
         raise InputError(
-            f"The training part of the data, the first 70% of each site, is all {seen[0]}. "
-            "Training needs both attacks and normal nodes there: add such a site, or trim the log."
+            f"The training part of the data, the first 70% of each recording, is all {seen[0]}. "
+            "Training needs both attacks and normal data there: add a recording, or trim this one."
         )
     first = recordings[0]
     return Interface(
@@ -84,6 +110,8 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
     features, edge_features, sources, destinations, lives = map(
         np.concatenate, zip(*inputs, strict=True)
     )
+    firsts = _offsets([np.array([len(each.lives)]) for each in inputs])
+    windows = [at + _windows(each.lives, interface.window) for at, each in zip(firsts, inputs, strict=False)]
     return Dataset(
         features,
         edge_features,
@@ -94,7 +122,24 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
         _offsets([np.diff(recording.edge_offsets) for recording in recordings]),
         _offsets([np.array([recording.tick_count]) for recording in recordings]),
         joined_truth(recordings, interface.classes),
+        np.concatenate(windows),
+        features,
     )
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`arange(start, start + count)` for each pair, joined."""
+    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+
+
+def _windows(lives: np.ndarray, steps: int) -> np.ndarray:
+    """For each row, the last `steps` rows of its life; before its first, the first again."""
+    order = np.argsort(lives, kind="stable")
+    births = np.searchsorted(lives[order], lives[order])
+    windows = np.empty((len(lives), steps), np.int64)
+    back = np.arange(len(lives))[:, None] - np.arange(steps)[::-1]
+    windows[order] = order[np.maximum(back, births[:, None])]
+    return windows
 
 
 def _offsets(counts: list[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ is interrupted and resumed ends with the same weights as one that is not."""
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,28 +14,20 @@ from rich import progress
 from rich.console import Console
 from torch import Tensor, nn
 
-from edgeguard.training.batches import Batch, Outputs, device_of, ordered_batches, random_batches
+from edgeguard.training.batches import Batch, Outputs, device_of, ordered_batches
 from edgeguard.training.checkpoint import Checkpoint, snapshot
 from edgeguard.training.dataset import Dataset
-from edgeguard.training.recipe import History, Recipe
+from edgeguard.training.recipe import History, Recipe, recall_key
+from edgeguard.training.settings import Schedule
 from edgeguard_runtime.errors import InputError
 
-ACCUMULATED_BATCHES = 4
 _WARM_UP_STEPS = 15
 _DECAYING_SHARE = 0.5  # of the steps, over which the learning rate falls to zero
 
 
 @dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    steps: int  # in each epoch, whatever the size of the data
-    rate: float = 1.0  # times the recipe's learning rates
-
-
-@dataclass(frozen=True)
 class Trainer:
     recipe: Recipe
-    train: Dataset
     validation: Dataset
     folder: Path  # of checkpoints
     seed: int
@@ -68,9 +60,8 @@ class Trainer:
             for epoch in range(len(history), schedule.epochs):
                 rng = np.random.default_rng([self.seed, zlib.crc32(stage.encode()), epoch])
                 torch.manual_seed(rng.integers(1 << 62))
-                batches = (
-                    self.recipe.augment(b, rng) for b in random_batches(self.train, rng, device)
-                )
+                drawn = self.recipe.batches(schedule.rows, history, rng, device)
+                batches = (self.recipe.augment(batch, rng) for batch in drawn)
                 factor = math.prod(record["rate"] for record in history)
                 losses = []
                 network.train()
@@ -80,7 +71,8 @@ class Trainer:
                     )
                     for group, rate in zip(optimiser.param_groups, rates, strict=True):
                         group["lr"] = rate * factor * shape
-                    losses.append(self._step(network, batches, optimiser, scaler, guidance))
+                    some = [next(batches) for _ in range(schedule.batches)]
+                    losses.append(self._step(network, some, optimiser, scaler, guidance))
                     bar.advance(task)
 
                 record = {"train": float(np.mean(losses)), **self._validate(network)}
@@ -102,20 +94,19 @@ class Trainer:
     def _step(
         self,
         network: nn.Module,
-        batches: Iterator[Batch],
+        batches: list[Batch],
         optimiser: torch.optim.Optimizer,
         scaler: torch.amp.GradScaler,
         guidance: Callable[[Outputs, Batch], Tensor] | None,
     ) -> float:
         optimiser.zero_grad()
         total = 0.0
-        for number in range(ACCUMULATED_BATCHES):
-            batch = next(batches)
+        for number, batch in enumerate(batches):
             with torch.autocast(batch.features.device.type, enabled=scaler.is_enabled()):
                 outputs = batch.through(network)
             loss = torch.stack([*self.recipe.losses(outputs, batch).values()]).sum()
-            total += loss.item() / ACCUMULATED_BATCHES
-            loss = (loss + guidance(outputs, batch) if guidance else loss) / ACCUMULATED_BATCHES
+            total += loss.item() / len(batches)
+            loss = (loss + guidance(outputs, batch) if guidance else loss) / len(batches)
             if number == 0:
                 loss = loss + self.recipe.penalty(network, prunable=guidance is None)
             scaler.scale(loss).backward()
@@ -129,10 +120,15 @@ class Trainer:
     def _validate(self, network: nn.Module) -> dict[str, float]:
         network.eval()
         terms: dict[str, float] = defaultdict(float)
+        labels = self.validation.truth.labels
+        right = np.empty(len(labels), bool)
         for batch in ordered_batches(self.validation, device_of(network)):
-            for name, value in self.recipe.losses(batch.through(network), batch).items():
+            outputs = batch.through(network)
+            right[batch.rows] = (outputs["probabilities"].argmax(1) == batch.labels).cpu().numpy()
+            for name, value in self.recipe.losses(outputs, batch).items():
                 terms[name] += value.item() * len(batch.rows) / self.validation.rows
-        return {**terms, "validation": sum(terms.values())}
+        recalls = {recall_key(c): float(right[labels == c].mean()) for c in np.unique(labels)}
+        return {**terms, **recalls, "validation": sum(terms.values())}
 
 
 def _progress_bar() -> progress.Progress:

@@ -1,12 +1,18 @@
 """Statistics of what layers are given."""
 
+import contextlib
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from edgeguard.training.batches import Batch
-from edgeguard_export.layers import Standardise
+from edgeguard_export.layers import Scaler
+
+
+class _SeenEnoughError(Exception):
+    """Spares a large batch the rest of the network."""
 
 
 @torch.no_grad()
@@ -18,11 +24,19 @@ def observe(
 ) -> None:
     """Runs a batch, and calls `see(layer, input)` just before each of these layers runs."""
     hooks = [layer.register_forward_pre_hook(lambda it, args: see(it, args[0])) for layer in layers]
-    batch.through(network.eval())
+    with contextlib.suppress(_SeenEnoughError):
+        batch.through(network.eval())
     for hook in hooks:
         hook.remove()
 
 
 def fit_scalers(network: nn.Module, batch: Batch) -> None:
-    scalers = [layer for layer in network.modules() if isinstance(layer, Standardise)]
-    observe(network, batch, scalers, Standardise.fit)  # type: ignore[arg-type]
+    unfitted = {layer for layer in network.modules() if isinstance(layer, Scaler)}
+
+    def fit(layer: Any, x: Tensor) -> None:
+        layer.fit(x)
+        unfitted.discard(layer)
+        if not unfitted:
+            raise _SeenEnoughError
+
+    observe(network, batch, list(unfitted), fit)

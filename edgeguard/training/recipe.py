@@ -1,17 +1,18 @@
 """What a model supplies to the one trainer, pruner and evaluator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgeguard.training.batches import Batch, Outputs
-from edgeguard.training.dataset import Dataset
+from edgeguard.training.batches import Batch, Outputs, random_batches
+from edgeguard.training.dataset import Dataset, ranges
+from edgeguard.training.settings import Settings
 from edgeguard_export.layers import Width
-from edgeguard_export.targets.egm import Interface
+from edgeguard_export.targets.egm import Interface, Rule
 
 Widths = Mapping[str, int]
 History = list[dict[str, float]]  # by epoch: "train", "validation", and validation's own terms
@@ -19,25 +20,46 @@ History = list[dict[str, float]]  # by epoch: "train", "validation", and validat
 
 class Recipe(ABC):
     name: ClassVar[str]
-    data: ClassVar[str]  # a key of edgeguard.datasets.KINDS
-    int8: ClassVar[bool]  # otherwise the weights ship as FP16
+    kinds: ClassVar[tuple[str, ...]]  # of data, best first: keys of edgeguard.datasets.KINDS
+    full: ClassVar[Settings]
+    quick: ClassVar[Settings]
+    rule: ClassVar[Rule] = Rule()  # its thresholds are set later, on validation data
+    highest_alarm_level: ClassVar[float] = 200  # above it, true alarms would come too late
+    judged_by: ClassVar[str] = "f1"  # the figure that compression must keep
     paper: ClassVar[Widths]
     edge: ClassVar[Widths]
     coordinates: ClassVar[tuple[str, ...]] = ()  # features that say where, and are no evidence
+    # Made of `edgeguard_export.layers`, from widths by name, an `Interface` and the options.
+    Network: ClassVar[Callable[[Mapping[str, Width], Interface, Any], nn.Module]]
     Options: ClassVar[type[Any]]  # a frozen dataclass of switches and loss weights
 
     def __init__(self, options: Any, interface: Interface, data: Dataset) -> None:
-        self.options, self.interface = options, interface
-        counts = np.bincount(data.truth.labels, minlength=len(interface.classes))
+        self.options, self.interface, self.data = options, interface, data
+        self.weigh_classes(np.bincount(data.truth.labels, minlength=len(interface.classes)))
+
+    @classmethod
+    def adapt(cls, interface: Interface, ordered: bool) -> Interface:
+        """Sets the window and the treatment of gaps. `ordered` is as in a `Split`."""
+        return interface
+
+    @classmethod
+    def thinned(cls, data: Dataset, rows: int) -> Dataset:
+        """About `rows` rows: the start of each recording, so that recurrent state is right."""
+        lengths = np.diff(data.tick_offsets)
+        kept = np.clip(np.round(lengths * (rows / data.rows)), 1, lengths).astype(np.int64)
+        return data.take(ranges(data.tick_offsets[:-1], kept))
+
+    def weigh_classes(self, counts: np.ndarray) -> None:
         # Rare classes count more, but not in full: the threshold, not the loss, sets the balance.
         self.class_weights = torch.tensor((counts.max() / counts) ** 0.35, dtype=torch.float32)
 
     def build(self, widths: Widths) -> nn.Module:
-        return self.network({name: Width(name, size) for name, size in widths.items()})
+        return self.network(widths, self.interface, self.options)
 
-    @abstractmethod
-    def network(self, widths: Mapping[str, Width]) -> nn.Module:
-        """A module made of `edgeguard_export.layers`."""
+    @classmethod
+    def network(cls, widths: Widths, interface: Interface, options: Any) -> nn.Module:
+        named = {name: Width(name, size) for name, size in widths.items()}
+        return cls.Network(named, interface, options)
 
     @abstractmethod
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
@@ -46,6 +68,12 @@ class Recipe(ABC):
     def penalty(self, network: nn.Module, prunable: bool) -> Tensor | float:
         """What the weights themselves cost. `prunable` says that pruning will follow."""
         return 0.0
+
+    def batches(
+        self, rows: int, history: History, rng: np.random.Generator, device: torch.device
+    ) -> Iterator[Batch]:
+        """An epoch's endless supply."""
+        return random_batches(self.data, rows, rng, device)
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
         return batch
@@ -62,10 +90,17 @@ class Recipe(ABC):
         """Simpler estimates of each row's location, by name. The best is reported."""
         return {}
 
-    def cross_entropy(self, probabilities: Tensor, labels: Tensor) -> Tensor:
-        known = labels.where(labels < len(self.class_weights), -100)
-        weights = self.class_weights.to(labels.device)
-        return nn.functional.nll_loss(log_of(probabilities), known, weights)
+    def cross_entropy(self, probabilities: Tensor, labels: Tensor, rows: Tensor | float = 1.0) -> Tensor:
+        """A mean weighted by class and by `rows`. Classes that the model lacks are left out."""
+        known = labels.clamp(max=len(self.class_weights) - 1)
+        weights = self.class_weights.to(labels.device)[known] * (known == labels) * rows
+        losses = -log_of(probabilities.gather(1, known[:, None]))[:, 0]
+        return (losses * weights).sum() / weights.sum().clamp(min=1e-9)
+
+
+def recall_key(label: int) -> str:
+    """Where a history has the validation recall of a class."""
+    return f"recall {label}"
 
 
 def log_of(probabilities: Tensor) -> Tensor:

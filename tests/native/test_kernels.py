@@ -9,6 +9,7 @@ from edgeguard_export.layers import (
     GRU,
     KAN,
     Degree,
+    Attention, BiLSTM, Convolution, GraphAttention, MinMax, Pool, Positions, SignedLog, Window,
     Dense,
     FromDestination,
     FromSource,
@@ -28,12 +29,6 @@ def kan(inputs, outputs, refinements=0):
         layer.refine(2 * interval)
     with torch.no_grad():
         layer.dense.linear.weight.view(outputs, inputs, -1)[..., : layer.functions].normal_(std=0.3)
-    return layer
-
-
-def standardise(width):
-    layer = Standardise(width, limit=1.5)
-    layer.fit(torch.randn(20, width) * 2 + 1)
     return layer
 
 
@@ -57,6 +52,22 @@ def spline(x, e, graph, layer):
     return layer(2 * x, x[:, -1:])
 
 
+def fitted(layer, width):
+    layer.fit(torch.randn(20, width) * 2 + 1)
+    return layer
+
+
+def along_window(make):
+    """`make(steps, a, b)` gives a layer over steps. Every step counts towards the output."""
+
+    def network(a, b):
+        steps = (1, 10, 17, 5, 32, 3, 70)[(a + b) % 7]
+        layers = Window(steps), make(steps, a, b), Pool(np.linspace(1, -0.5, steps))
+        return Network(lambda x, e, g, window, layer, pool: pool(layer(window(g))), *layers)
+
+    return network
+
+
 def plain(function):
     return lambda a, b: Network(lambda x, e, graph: function(x))
 
@@ -78,8 +89,30 @@ WEIGHTED = {
         GRU(a, 2),
     ),
 }
-UNWEIGHTED = {
-    "standardise": lambda a, b: Network(of_nodes, standardise(a)),
+FLOAT_ONLY = {
+    "window": along_window(lambda steps, a, b: nn.Identity()),
+    "dense on steps": along_window(lambda steps, a, b: Dense(a, b)),
+    "convolution": along_window(lambda steps, a, b: Convolution(steps, a, b, relu=b % 2 == 1)),
+    "attention": along_window(lambda steps, a, b: Attention(steps, a, 1 + b // 4, 1 + a % 4)),
+    "bilstm": along_window(BiLSTM),
+    "positions": lambda a, b: Network(
+        lambda x, e, g, window, positions, pool: pool(window(g) * positions(g)),
+        Window(b // 2 + 1),
+        Positions(b // 2 + 1, a),
+        Pool(np.ones(b // 2 + 1)),
+    ),
+    "graph attention": lambda a, b: Network(
+        lambda x, e, g, layer: layer(x, e, g), GraphAttention(a, a, b)
+    ),
+    "windows along edges": lambda a, b: Network(
+        lambda x, e, g, window, pool, hop: hop(pool(window(g)) + x, g),
+        Window(4),
+        Pool([1, 0, 2, 3]),
+        SumNeighbours(),
+    ),
+    "standardise": lambda a, b: Network(of_nodes, fitted(Standardise(a, limit=1.5), a)),
+    "min-max": lambda a, b: Network(of_nodes, fitted(MinMax(a), a)),
+    "signed log": lambda a, b: Network(of_nodes, fitted(SignedLog(a), a)),
     "constants": plain(lambda x: (3 - (x * 2 + 1) / 4).clamp(2, 3) - 1 / (x.abs() + 1)),
     "relu": plain(lambda x: (-x).relu()),
     "sigmoid": plain(lambda x: (30 * x).sigmoid()),
@@ -118,7 +151,7 @@ UNWEIGHTED = {
         lambda x, e, g, hop: hop(x + hop(x, g), g) / 100, SumNeighbours()
     ),
 }
-CASES = [(name, False) for name in WEIGHTED | UNWEIGHTED] + [(name, True) for name in WEIGHTED]
+CASES = [(name, False) for name in WEIGHTED | FLOAT_ONLY] + [(name, True) for name in WEIGHTED]
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0]}{', int8' * case[1]}")
@@ -129,7 +162,7 @@ def exports(request, tmp_path_factory):
     made = {}
     for most in (3, 20, 70, 140):
         a, b = map(int, rng.integers(1 + most // 3, most + 1, 2))
-        network = (WEIGHTED | UNWEIGHTED)[name](a, b)
+        network = (WEIGHTED | FLOAT_ONLY)[name](a, b)
         folder = tmp_path_factory.mktemp("model")
         made[a, b] = Exported(network, random_ticks(rng, a, a), folder, int8)
     return made

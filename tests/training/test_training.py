@@ -69,7 +69,7 @@ def test_state_is_carried_from_window_to_window(build, data):
 
 
 def test_a_batch_is_a_disjoint_union(data):
-    graph = next(random_batches(data, np.random.default_rng(0), CPU)).graph
+    graph = next(random_batches(data, 1600, np.random.default_rng(0), CPU)).graph
     assert (graph.steps[graph.sources] == graph.steps[graph.destinations]).all()
     assert len((graph.steps * 100_000 + graph.lives).unique()) == graph.rows
 

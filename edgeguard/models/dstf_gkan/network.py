@@ -19,6 +19,7 @@ from edgeguard_export.layers import (
     SumNeighbours,
     Width,
 )
+from edgeguard_export.targets.egm import Interface
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES
 
 _READINGS = FEATURES[2:]  # all but x and y
@@ -33,8 +34,9 @@ def pick(x: Tensor, names: list[str], *wanted: str) -> Tensor:
 
 
 class DstfGkan(nn.Module):
-    def __init__(self, widths: Mapping[str, Width], classes: int, options: Options) -> None:
+    def __init__(self, widths: Mapping[str, Width], interface: Interface, options: Options) -> None:
         super().__init__()
+        classes = len(interface.classes)
         self.options, self.classes = options, classes
         gcn, gru = widths["gcn"], widths["gru"]
         inputs = len(_READINGS) + _FOLDED + 1

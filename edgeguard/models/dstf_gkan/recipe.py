@@ -15,6 +15,7 @@ from edgeguard.models.dstf_gkan.options import Options
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.recipe import History, Recipe
+from edgeguard.training.settings import Schedule, Settings
 from edgeguard_export.layers import KAN, Width
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES
 
@@ -25,15 +26,25 @@ _STALL_GAIN = 1e-3  # a smaller relative fall of the location loss is no progres
 
 class DstfGkanRecipe(Recipe):
     name = "dstf-gkan"
-    data = "wireless"
-    int8 = True
+    kinds = ("wireless",)
+    full = Settings(
+        teacher=Schedule(epochs=24, steps=40, batches=4),
+        student=Schedule(epochs=20, steps=50, batches=4),
+        quantised=Schedule(epochs=4, steps=30, rate=0.1, batches=4),
+    )
+    quick = Settings(
+        teacher=Schedule(epochs=3, steps=25, batches=4),
+        student=Schedule(epochs=3, steps=30, batches=4),
+        quantised=Schedule(epochs=1, steps=15, rate=0.1, batches=4),
+        loss_budget=0.1,
+        widenings=(1,),
+        baseline_trees=20,
+    )
     paper = MappingProxyType({"gcn": 128, "gru": 128, "kan1": 60, "kan2": 60})
     edge = MappingProxyType({"gcn": 32, "gru": 24, "kan1": 12, "kan2": 8})
     coordinates = ("x", "y")
+    Network = DstfGkan
     Options = Options
-
-    def network(self, widths: Mapping[str, Width]) -> nn.Module:
-        return DstfGkan(widths, len(self.interface.classes), self.options)
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         options, probabilities = self.options, outputs["probabilities"]

@@ -1,7 +1,7 @@
 """The layers that a deployable network is made of.
 
 Each is a torch module with a `lower` method, which takes `forward`'s arguments as plan values.
-Tensors are `[rows, channels]`, where the rows are the nodes or the edges of a `Graph`.
+Tensors are `[rows, channels]`, where the rows are a `Graph`'s nodes, edges or window steps.
 """
 
 from edgeguard_export.layers.dense import Dense
@@ -15,8 +15,10 @@ from edgeguard_export.layers.graph import (
 )
 from edgeguard_export.layers.gru import GRU
 from edgeguard_export.layers.kan import KAN
-from edgeguard_export.layers.standardise import Standardise
+from edgeguard_export.layers.standardise import MinMax, Scaler, SignedLog, Standardise
 from edgeguard_export.layers.width import Width
+from edgeguard_export.layers.window import Attention, BiLSTM, Convolution, Pool, Positions, Window
+from edgeguard_export.layers.graph_attention import GraphAttention
 
 __all__ = [
     "GRU",
@@ -30,4 +32,14 @@ __all__ = [
     "SumEdges",
     "SumNeighbours",
     "Width",
+    "MinMax",
+    "Scaler",
+    "SignedLog",
+    "Attention",
+    "BiLSTM",
+    "Convolution",
+    "Pool",
+    "Positions",
+    "Window",
+    "GraphAttention",
 ]

@@ -63,8 +63,10 @@ class Dense(nn.Module):
         self.int8 = True
         self.to(plain.weight.device).train(self.training)
 
-    def matrix(self) -> Matrix:
+    def matrix(self, inputs: int) -> Matrix:
         weights, bias = _array(self.weight()), _array(self.linear.bias)
+        if inputs != weights.shape[1]:
+            raise ExportError(f"A dense layer of {weights.shape[1]} inputs is given {inputs}.")
         if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
             raise ExportError(
                 "A weight is not finite, or is above 65,504 and so does not fit FP16. "
@@ -77,10 +79,8 @@ class Dense(nn.Module):
         return Matrix(levels, bias, steps, float(self.round_input.act_quant.scale()))
 
     def lower(self, builder: Builder, x: Value) -> Value:
-        matrix = self.matrix()
-        outputs, inputs = matrix.weights.shape
-        if len(x) != inputs:
-            raise ExportError(f"A dense layer of {inputs} inputs is given {len(x)}.")
+        matrix = self.matrix(len(x))
+        outputs = len(matrix.weights)
         return builder.rowwise(Kind.DENSE, outputs, x, option=self.relu, matrices=(matrix,))
 
 

@@ -20,6 +20,7 @@ class Graph:
     destinations: Tensor  # [edges] rows
     steps: Tensor  # [rows] the row's tick, from 0
     lives: Tensor  # [rows] from 0; rows with the same number share recurrent state
+    windows: Tensor  # [rows, steps, features] each row after those before it in its life
     # By recurrent layer, [lives, width]: read before the first tick, and replaced after the last.
     state: dict[nn.Module, Tensor] = field(default_factory=dict)
 

@@ -42,7 +42,7 @@ class GRU(nn.Module):
         return torch.cat(states).index_select(0, cells)
 
     def lower(self, builder: Builder, x: Value, graph: None) -> Value:
-        matrices = self.from_input.matrix(), self.from_state.matrix()
+        matrices = self.from_input.matrix(len(x)), self.from_state.matrix(self.width)
         state = builder.rowwise(
             Kind.GRU, self.width, x, builder.state(self, self.width), matrices=matrices
         )

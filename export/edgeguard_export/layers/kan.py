@@ -91,7 +91,7 @@ class KAN(nn.Module):
         self._set_grid(new)
 
     def lower(self, builder: Builder, x: Value, coarse: Value) -> Value:
-        matrix, used = self.dense.matrix(), self.functions
+        matrix, used = self.dense.matrix(len(x) * SLOTS), self.functions
         outputs = len(matrix.weights)
         weights = matrix.weights.reshape(outputs, len(x), SLOTS)[..., :used].reshape(outputs, -1)
         table = self.dense.round_input(self.table).cpu().numpy().reshape(2, -1, SLOTS)[..., :used]

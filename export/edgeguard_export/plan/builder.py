@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgeguard_export.plan.ops import Domain, Kind, Op, Operator, Plan, Sink, Source, Value
+from edgeguard_export.plan.ops import MAX_WINDOW, Domain, Kind, Op, Operator, Plan, Sink, Source, Value
 from edgeguard_runtime.errors import ExportError
 
 _UNCLAMPED = (-np.inf, np.inf)
@@ -16,8 +16,8 @@ def domain_of(value: Value) -> Domain:
     domains = {channel.op.result_domain for channel in value}
     if len(domains) != 1:
         raise ExportError(
-            "Values of nodes and of edges cannot be mixed. "
-            "Move them with FromSource, FromDestination or SumEdges."
+            "Values of nodes, of edges and of steps cannot be mixed. "
+            "Move them with FromSource, FromDestination, SumEdges or Pool."
         )
     return domains.pop()
 
@@ -32,6 +32,8 @@ class Builder:
             Source.EDGE_FEATURES, Domain.EDGES, edge_feature_count
         ).result
         self._state = self._load(Source.STATE, Domain.NODES, 0)
+        self._windows = self._load(Source.WINDOWS, Domain.STEPS, feature_count).result
+        self._steps = 0
 
     def add(self, op: Op) -> Value:
         self._ops.append(op)
@@ -47,6 +49,20 @@ class Builder:
             raise ExportError(f"{kind.name.lower()} needs values of {takes.name.lower()}.")
         return self.add(Op(kind, domain, len(a), a, option=option))
 
+    def window(self, steps: int) -> Value:
+        """The raw features in each node's window."""
+        if not 1 <= steps <= MAX_WINDOW or self._steps not in (0, steps):
+            raise ExportError(f"A network has one length of window, from 1 to {MAX_WINDOW}.")
+        self._steps = steps
+        return self._windows
+
+    def along(self, kind: Kind, steps: int, width: int, a: Value, **fields: Any) -> Value:
+        """An operation over the steps of a window."""
+        self.window(steps)
+        if a and domain_of(a) is not Domain.STEPS:
+            raise ExportError(f"{kind.name.lower()} needs values of steps, which come from Window.")
+        return self.add(Op(kind, Domain.STEPS, width, a, **fields))
+
     def affine(
         self,
         x: Value,
@@ -60,9 +76,10 @@ class Builder:
         constants = constants.astype(np.float64)
         inputs = list(x)
         for i, (op, number) in enumerate(x):
-            if op.constants is None or tuple(op.constants[number, 2:]) != _UNCLAMPED:
+            earlier = op.constants if op.kind is Kind.AFFINE else None
+            if earlier is None or tuple(earlier[number, 2:]) != _UNCLAMPED:
                 continue
-            earlier_gain, earlier_offset = op.constants[number, :2]
+            earlier_gain, earlier_offset = earlier[number, :2]
             if abs(constants[i, 0] * earlier_offset) <= _LARGEST_FOLDED_OFFSET:
                 constants[i, 1] += constants[i, 0] * earlier_offset
                 constants[i, 0] *= earlier_gain
@@ -106,6 +123,7 @@ class Builder:
             len(self.features),
             len(self.edge_features),
             self._state.width,
+            self._steps,
         )
 
     def _load(self, source: Source, domain: Domain, width: int) -> Op:

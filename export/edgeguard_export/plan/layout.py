@@ -36,7 +36,7 @@ def lay_out(plan: Plan) -> Layout:
     for op in itertools.chain(*stages):
         for channel in op.result:
             reader = last_reader.get(channel, op)
-            kept = stage_of[reader] != stage_of[op] or op.kind is Kind.SUM_EDGES
+            kept = stage_of[reader] != stage_of[op] or op.reduces
             pool = _Pool(op.result_domain, kept)
             if not free[pool]:
                 free[pool].append(sizes[pool])
@@ -57,16 +57,16 @@ def lay_out(plan: Plan) -> Layout:
 
 
 def _fuse(ops: list[Op]) -> list[list[Op]]:
-    """Even stages step through nodes and odd ones through edges; each operation joins the first
-    that it can. One with no input waits for its first reader, so that it need not be kept."""
+    """Stages take the domains in turn, and each operation joins the first that it can. One with
+    no input waits for its first reader, so that it need not be kept."""
     stage: dict[Op, int] = {}
     for op in ops:
         first = max((stage[source] + _waits(op, source) for source in _sources(op)), default=0)
-        stage[op] = first + (first - op.domain) % 2
+        stage[op] = first + (op.domain - first) % len(Domain)
 
     for source in (op for op in ops if not op.a):
         last = min(stage[op] - _waits(op, source) for op in ops if source in _sources(op))
-        stage[source] = last - (last - source.domain) % 2
+        stage[source] = last - (last - source.domain) % len(Domain)
     with_sources = (each for op in ops if op.a for each in (*_sources(op), op))
     ordered = sorted(dict.fromkeys(with_sources), key=stage.__getitem__)
     return [list(group) for _, group in itertools.groupby(ordered, stage.__getitem__)]
@@ -78,4 +78,4 @@ def _sources(op: Op) -> dict[Op, None]:
 
 def _waits(op: Op, source: Op) -> bool:
     """Whether the source must have gone through every row before `op` starts."""
-    return op.kind is Kind.SUM_NEIGHBOURS or source.kind is Kind.SUM_EDGES
+    return op.kind is Kind.SUM_NEIGHBOURS or source.reduces

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 SPLINE_LEVELS = 256
+MAX_WINDOW = 128
 
 
 class Domain(IntEnum):
     NODES = 0
     EDGES = 1
+    STEPS = 2  # the rows in each node's window
 
 
 class Kind(IntEnum):
@@ -29,11 +31,16 @@ class Kind(IntEnum):
     FROM_DESTINATION = 11
     SUM_EDGES = 12
     SUM_NEIGHBOURS = 13
+    POSITIONS = 14
+    CONVOLUTION = 15
+    ATTENTION = 16
+    BILSTM = 17
+    POOL = 18
 
 
-Source = IntEnum("Source", "FEATURES EDGE_FEATURES STATE", start=0)
+Source = IntEnum("Source", "FEATURES EDGE_FEATURES STATE WINDOWS", start=0)
 Sink = IntEnum("Sink", "OUTPUTS NEXT_STATE", start=0)
-Function = IntEnum("Function", "SIGMOID TANH SILU EXP LOG SQRT ABS", start=0)
+Function = IntEnum("Function", "SIGMOID TANH SILU EXP LOG SQRT ABS SIGNED_LOG", start=0)
 Operator = IntEnum("Operator", "ADD SUB MUL DIV", start=0)
 
 
@@ -82,9 +89,11 @@ class Op:
     width: int  # of its result
     a: Value = ()
     b: Value = ()
-    # A Source, Sink, Function or Operator; or whether DENSE has ReLU, or SUM_NEIGHBOURS is a GCN's.
+    # A Source, Sink, Function or Operator; whether a product has ReLU, or SUM_NEIGHBOURS is a
+    # GCN's; or ATTENTION's heads, less one.
     option: int = 0
-    constants: np.ndarray | None = None  # AFFINE: [width, 4] gain, offset, low, high
+    # AFFINE: [width, 4] gain, offset, low, high. POSITIONS: [width, steps]. POOL: [1, steps].
+    constants: np.ndarray | None = None
     matrices: tuple[Matrix, ...] = ()  # GRU: input then recurrent, gates as in PyTorch
     basis: Basis | None = None
 
@@ -93,8 +102,13 @@ class Op:
         return tuple(Channel(self, number) for number in range(self.width))
 
     @property
+    def reduces(self) -> bool:
+        """Whether it sums several of its rows into each node."""
+        return self.kind in (Kind.SUM_EDGES, Kind.POOL)
+
+    @property
     def result_domain(self) -> Domain:
-        return Domain.NODES if self.kind is Kind.SUM_EDGES else self.domain
+        return Domain.NODES if self.reduces else self.domain
 
 
 @dataclass(frozen=True)
@@ -104,6 +118,7 @@ class Plan:
     feature_count: int
     edge_feature_count: int
     state_width: int
+    window: int  # steps; 0 if nothing reads one
 
     @property
     def precision(self) -> str:

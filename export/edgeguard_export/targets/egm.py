@@ -13,6 +13,8 @@ from edgeguard_runtime.errors import ExportError
 from edgeguard_runtime.modelfile.container import pack_array, pack_file, pack_names
 from edgeguard_runtime.modelfile.self_test import SelfTest
 
+_STEP_MULTIPLE = 16  # so that constants by step can be read as whole vectors
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -26,6 +28,7 @@ class Interface:
     period: float = 0.0
     hold_ticks: int = 15  # a missing value repeats the last one this long
     idle_ticks: int = 64  # a node that is away longer starts afresh
+    window: int = 0  # recent rows of each node that the network is given
     release: int = 1
 
 
@@ -36,6 +39,7 @@ class Rule:
     threshold: float = 0.5  # on a node's score
     share: float = 0.0  # of flagged nodes, above which the tick is flagged
     alarm_level: float = 10.0  # of a node's accumulated log-odds above the threshold
+    anomaly_threshold: float = 0.0  # on the "anomaly" output, which flags a node too; 0 is off
     warmup_ticks: int = 3
     critical: tuple[str, ...] = ()  # classes of which one node flags the tick
 
@@ -66,7 +70,7 @@ def write_egm(contents: Contents) -> bytes:
             pack_names(interface.edge_features),
             _floats(*interface.medians),
             _floats(interface.period),
-            _integers(interface.hold_ticks, interface.idle_ticks),
+            _integers(interface.hold_ticks, interface.idle_ticks, plan.window),
         ],
         "OUTS": [
             pack_names(interface.classes),
@@ -75,7 +79,7 @@ def write_egm(contents: Contents) -> bytes:
         ],
         "PLAN": [_pack_plan(plan)],
         "RULE": [
-            _floats(rule.threshold, rule.share, rule.alarm_level),
+            _floats(rule.threshold, rule.share, rule.alarm_level, rule.anomaly_threshold),
             _integers(rule.warmup_ticks),
             pack_array([name in rule.critical for name in interface.classes], "u1"),
         ],
@@ -100,7 +104,8 @@ def _pack_plan(plan: Plan) -> bytes:
 
 def _pack_parameters(op: Op) -> list[bytes]:
     if op.constants is not None:
-        return [_floats(*op.constants.ravel())]
+        padding = 0 if op.kind is Kind.AFFINE else -op.constants.shape[1] % _STEP_MULTIPLE
+        return [_floats(*np.pad(op.constants, ((0, 0), (0, padding))).ravel())]
     if op.basis is not None:
         gain, offset, table = op.basis
         head = [_floats(gain, offset), _integers(table.shape[-1])]

@@ -1,7 +1,8 @@
 """Writes model.onnx: opset 13 and IR version 7, which a TX2's ONNX Runtime and TensorRT read.
 
-Node values are `[nodes, channels]`. Edge values are `[channels, depth * nodes]`, over the padded
-table that `edgeguard_runtime.backends.step` makes: their few channels would make a poor last axis.
+Node values are `[nodes, channels]`, and step values `[nodes * steps, channels]`. Edge values are
+`[channels, depth * nodes]`, over the padded table that `edgeguard_runtime.backends.step` makes:
+their few channels would make a poor last axis.
 """
 
 import itertools
@@ -28,7 +29,7 @@ from edgeguard_export.targets.egm import digest
 
 OPSET, IR_VERSION = 13, 7
 
-_CHANNEL_AXIS = {Domain.NODES: 1, Domain.EDGES: 0}
+_CHANNEL_AXIS = {Domain.NODES: 1, Domain.EDGES: 0, Domain.STEPS: 1}
 
 
 def write_onnx(plan: Plan) -> bytes:
@@ -51,9 +52,14 @@ class OnnxWriter:
     def model(self) -> onnx.ModelProto:
         for op in self.plan.ops:
             self._results[op] = getattr(self, op.kind.name.lower())(op)
-        nodes, inputs = list(self._nodes.values()), list(self.inputs.values())
+        needed, nodes = {output.name for output in self.outputs}, []
+        for node in reversed(self._nodes.values()):
+            if node.output[0] in needed:
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [tensor for tensor in self._constants if tensor.name in needed]
         model = helper.make_model(
-            helper.make_graph(nodes, "step", inputs, self.outputs, self._constants),
+            helper.make_graph(nodes[::-1], "step", [*self.inputs.values()], self.outputs, constants),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="edgeguard",
@@ -65,6 +71,8 @@ class OnnxWriter:
         name = Source(op.option).name.lower()
         if op.domain is Domain.NODES:
             return self.input(name, self.nodes, op.width)
+        if op.domain is Domain.STEPS:
+            return self.reshape(self.input(name, self.nodes, self.plan.window, op.width), -1, op.width)
         return self.reshape(self.input(name, op.width, self.depth, self.nodes), op.width, -1)
 
     def store(self, op: Op) -> str:
@@ -91,6 +99,10 @@ class OnnxWriter:
         x = self.value(op.a)
         if op.option == Function.SILU:
             return self.emit("Mul", x, self.emit("Sigmoid", x))
+        if op.option == Function.SIGNED_LOG:
+            # TensorRT 8.2 has no Sign.
+            size = self.emit("Log", self.emit("Add", self.emit("Abs", x), 1.0))
+            return self.emit("Where", self.emit("Less", x, 0.0), self.emit("Neg", size), size)
         return self.emit(Function(op.option).name.title(), x)
 
     def binary(self, op: Op) -> str:
@@ -114,7 +126,7 @@ class OnnxWriter:
         level = self.emit("Round", self.emit("Clip", level, 0.0, SPLINE_LEVELS - 1.0))
         first = self.emit("Where", self.emit("Greater", coarse, 0.0), float(SPLINE_LEVELS), 0.0)
         y = self.basis_product(self.emit("Add", level, first), op)
-        return y if op.domain is Domain.NODES else self.emit("Transpose", y)
+        return self.emit("Transpose", y) if op.domain is Domain.EDGES else y
 
     def basis_product(self, rows: str, op: Op) -> str:
         assert op.basis is not None
@@ -172,6 +184,67 @@ class OnnxWriter:
         table = self.emit("Mul", table, self.emit("Unsqueeze", self.mask(), _indices(2)))
         return self.emit("ReduceSum", table, _indices(0), keepdims=0)
 
+    def positions(self, op: Op) -> str:
+        assert op.constants is not None
+        windows = self.input("windows", self.nodes, self.plan.window, self.plan.feature_count)
+        zeros = self.emit("Mul", self.slice(windows, 0, 1, 2), 0.0)
+        return self.reshape(self.emit("Add", zeros, op.constants.T.astype(np.float32)), -1, op.width)
+
+    def convolution(self, op: Op) -> str:
+        matrix = op.matrices[0]
+        kernels = matrix.real_weights().reshape(op.width, 3, -1).transpose(0, 2, 1).copy()
+        x = self.emit("Transpose", self.by_node(op.a), perm=[0, 2, 1])
+        y = self.emit("Conv", x, kernels, matrix.bias, pads=[1, 1])
+        y = self.emit("Relu", y) if op.option else y
+        return self.reshape(self.emit("Transpose", y, perm=[0, 2, 1]), -1, op.width)
+
+    def attention(self, op: Op) -> str:
+        heads = op.option + 1
+        depth = op.width // heads
+        orders = [0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]
+        queries, keys, values = (
+            self.emit(
+                "Transpose",
+                self.reshape(self.value(op.a[at : at + op.width]), -1, self.plan.window, heads, depth),
+                perm=order,
+            )
+            for at, order in zip(range(0, len(op.a), op.width), orders, strict=True)
+        )
+        scores = self.emit("Mul", self.emit("MatMul", queries, keys), depth**-0.5)
+        mixed = self.emit("MatMul", self.emit("Softmax", scores, axis=3), values)
+        return self.reshape(self.emit("Transpose", mixed, perm=orders[0]), -1, op.width)
+
+    def bilstm(self, op: Op) -> str:
+        """Unrolled, since TVM cannot import an LSTM."""
+        width, steps, ways = op.width // 2, self.plan.window, []
+        for way, order in enumerate((range(steps), range(steps)[::-1])):
+            rows = np.arange(4 * width) + 4 * width * way
+            matrix, inputs = op.matrices[0].rows(rows), self.by_node(op.a[rows[0] : rows[-1] + 1])
+            outputs: dict[int, str] = {}
+            cell = hidden = ""
+            for step in order:
+                recurrent = self.product(hidden, matrix, Domain.NODES) if hidden else matrix.bias
+                gates = self.emit("Add", self.emit("Gather", inputs, np.int64(step), axis=1), recurrent)
+                admit, keep, new, show = (
+                    self.emit(function, self.slice(gates, i * width, (i + 1) * width, 1))
+                    for i, function in enumerate(("Sigmoid", "Sigmoid", "Tanh", "Sigmoid"))
+                )
+                added = self.emit("Mul", admit, new)
+                cell = self.emit("Add", self.emit("Mul", keep, cell), added) if cell else added
+                hidden = outputs[step] = self.emit("Mul", show, self.emit("Tanh", cell))
+            ways.append(outputs)
+        joined = [outputs[step] for step in range(steps) for outputs in ways]
+        return self.reshape(self.emit("Concat", *joined, axis=1), -1, op.width)
+
+    def pool(self, op: Op) -> str:
+        assert op.constants is not None
+        weights = op.constants.astype(np.float32)
+        return self.reshape(self.emit("MatMul", weights, self.by_node(op.a)), -1, op.width)
+
+    def by_node(self, steps: Value) -> str:
+        """`[nodes, steps, channels]`."""
+        return self.reshape(self.value(steps), -1, self.plan.window, len(steps))
+
     def product(self, x: str, matrix: Matrix, domain: Domain, rounded: bool = False) -> str:
         """`rounded` says that `x` already lies on the INT8 grid."""
         weights: Any = matrix.real_weights()
@@ -182,9 +255,9 @@ class OnnxWriter:
                 x = self.emit("DequantizeLinear", x, step, zero)
             zeros = np.zeros(len(matrix.steps), np.int8)
             weights = self.emit("DequantizeLinear", matrix.weights, matrix.steps, zeros, axis=0)
-        if domain is Domain.NODES:
-            return self.emit("Gemm", x, weights, matrix.bias, transB=1)
-        return self.emit("Gemm", weights, x, matrix.bias[:, None])
+        if domain is Domain.EDGES:
+            return self.emit("Gemm", weights, x, matrix.bias[:, None])
+        return self.emit("Gemm", x, weights, matrix.bias, transB=1)
 
     def value(self, value: Value) -> str:
         """Slices and joins results as `value` lists their channels."""
@@ -222,7 +295,7 @@ class OnnxWriter:
         values = np.nan_to_num(constants.astype(np.float32))
         if (values == values[0]).all():
             return values[0]
-        return values if domain is Domain.NODES else values[:, None]
+        return values[:, None] if domain is Domain.EDGES else values
 
     def emit(self, operation: str, *inputs: Any, **attributes: Any) -> str:
         """Adds a node, unless the same one exists. Inputs are names, or constants."""

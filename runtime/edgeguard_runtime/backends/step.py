@@ -14,6 +14,7 @@ class Step(NamedTuple):
     destinations: np.ndarray  # [edges] rows
     ranks: np.ndarray  # [edges] place among the edges into the same node
     state: np.ndarray  # [nodes, state width]
+    windows: np.ndarray  # [nodes, steps, features]
     max_degree: int
 
 
@@ -38,6 +39,7 @@ def graph_inputs(step: Step) -> Dict[str, np.ndarray]:
     return {
         "features": step.features,
         "state": step.state,
+        "windows": step.windows,
         "edge_features": edge_features.reshape(len(edge_features), depth, nodes),
         "sources": sources.astype(np.int64).reshape(depth, nodes),
         "mask": mask.reshape(depth, nodes),

@@ -24,10 +24,12 @@ def inspect(model: ModelName) -> Dict[str, Any]:
         "classes": loaded.classes,
         "outputs": list(loaded.outputs),
         "period_s": loaded.period or None,
+        "window": loaded.window or None,
         "warmup_ticks": int(warmup[0]),
         "threshold": float(levels[0]),
         "flagged_share": float(levels[1]),
         "alarm_level": float(levels[2]),
+        "anomaly_threshold": float(levels[3]) or None,
         "critical_classes": [name for name, flag in zip(loaded.classes, critical) if flag],
         **loaded.notes,
     }

@@ -129,7 +129,7 @@ class Detector:
 
     def _bind(self, features: Any, nodes: Any, edges: Any, links: Any, time: Any) -> bool:
         """Points the C tick at arrays that are already right. Others fail, one way or another."""
-        rows, width = features.shape
+        rows, width = features.shape if features.ndim == 2 else (1, *features.shape)
         if type(features) is not np.ndarray or features.dtype != _F32 or width != self._widths[0]:
             return False
         nodes_at = edges_at = links_at = count = 0
@@ -196,6 +196,7 @@ class Detector:
                 view(prepared.destinations, np.int32, edges),
                 view(prepared.ranks, np.int32, edges),
                 view(prepared.state, np.float32, rows, self.model.state_width),
+                view(prepared.windows, np.float32, rows, self.model.window, self._widths[0]),
                 prepared.max_degree,
             )
         )

@@ -35,6 +35,7 @@ class Model:
         }
         self.output_width: int = info.output_width
         self.state_width: int = info.state_width
+        self.window: int = info.window
 
         self.sections = unpack_file(data)
         try:

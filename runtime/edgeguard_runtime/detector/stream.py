@@ -10,6 +10,8 @@ from edgeguard_runtime.detector.model import Model
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Recording, Tick
 
+_REMEMBERED_NODES = 8192
+
 
 class Verdicts(NamedTuple):
     """The results for a whole recording."""
@@ -119,6 +121,14 @@ def capacity_for(ticks: Iterable[Tick]) -> Tuple[int, int]:
     return int(max(len(ids), degree, 1)), edges
 
 
+def recording_capacity(recording: Recording) -> Tuple[int, int]:
+    """As `capacity_for`, but of very many nodes that come and go, the stalest are forgotten."""
+    ids = min(len(np.unique(recording.nodes)), _REMEMBERED_NODES)
+    rows, edges = np.diff(recording.node_offsets), np.diff(recording.edge_offsets)
+    crowded = map(recording.tick, np.flatnonzero(edges > ids))
+    return int(max(ids, rows.max(), capacity_for(crowded)[0])), int(edges.max())
+
+
 def stream_for(model: Model, recording: Recording) -> Stream:
     """A new stream with room for a recording."""
-    return Stream(model, *capacity_for(recording.ticks()), recording.period)
+    return Stream(model, *recording_capacity(recording), recording.period)

@@ -16,6 +16,10 @@ class Truth(NamedTuple):
     labels: np.ndarray  # [rows] indexes `classes`
     locations: Optional[np.ndarray] = None  # [rows, 2] metres; NaN where unknown
 
+    def take(self, rows: Any) -> "Truth":
+        locations = None if self.locations is None else self.locations[rows]
+        return Truth(self.classes, self.labels[rows], locations)
+
 
 class Recording(NamedTuple):
     """Tick `t` has rows `node_offsets[t]` up to `node_offsets[t + 1]`, and likewise edges."""
@@ -36,6 +40,13 @@ class Recording(NamedTuple):
     @property
     def tick_count(self) -> int:
         return len(self.times)
+
+    @property
+    def seconds(self) -> float:
+        """How long it watched; 0 if that is not known."""
+        if self.period:
+            return self.tick_count * self.period
+        return float(np.nan_to_num(self.times[-1] - self.times[0]))
 
     @property
     def row_ticks(self) -> np.ndarray:
@@ -62,10 +73,6 @@ class Recording(NamedTuple):
         edge_offsets = self.edge_offsets[start : stop + 1]
         rows = slice(node_offsets[0], node_offsets[-1])
         edges = slice(edge_offsets[0], edge_offsets[-1])
-        truth = self.truth
-        if truth is not None:
-            locations = None if truth.locations is None else truth.locations[rows]
-            truth = Truth(truth.classes, truth.labels[rows], locations)
         return self._replace(
             times=self.times[start:stop],
             node_offsets=node_offsets - rows.start,
@@ -74,7 +81,7 @@ class Recording(NamedTuple):
             nodes=self.nodes[rows],
             edges=self.edges[edges],
             edge_features=self.edge_features[edges],
-            truth=truth,
+            truth=None if self.truth is None else self.truth.take(rows),
         )
 
 

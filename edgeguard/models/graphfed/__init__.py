@@ -1,0 +1,1 @@
+"""GraphFedAI: DDoS on a graph of hosts."""

@@ -1,0 +1,1 @@
+"""VANET-DDoSNet++: DDoS from each sender's last ten records."""

@@ -1,0 +1,31 @@
+"""The settings of a run. Each recipe has a full and a quick set."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Size = Literal["edge", "paper"]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    steps: int  # in each epoch, whatever the size of the data
+    rate: float = 1.0  # times the recipe's learning rates
+    rows: int = 1600  # in a batch, roughly
+    batches: int = 1  # whose gradients add up to a step
+
+
+@dataclass(frozen=True)
+class Settings:
+    teacher: Schedule
+    student: Schedule
+    quantised: Schedule | None = None  # without it the weights ship as FP16
+    size: Size = "edge"
+    seed: int = 0
+    guidance: float = 1.0  # weight of the teacher in the student's loss
+    training_rows: int | None = None  # more are thinned
+    rows_each_epoch: int = 60_000  # of the validation data; thresholds and stages use all of it
+    # Validation F1 that compression may cost, and the multiples of the edge widths to try for it.
+    loss_budget: float = 0.01
+    widenings: tuple[int, ...] = (1, 2)
+    baseline_trees: int = 200

@@ -1,5 +1,7 @@
 """`Detector.predict()` against ONNX Runtime and OpenVINO: same weights, same ticks, same run.
 
+    python -m benchmarks.latency [MODEL...]
+
 The target is held against the peers' engines alone, with their inputs made beforehand. Our time
 covers the whole job: checking the tick, filling gaps, keeping state, thresholds and alarms.
 """
@@ -12,53 +14,42 @@ from pathlib import Path
 import numpy as np
 
 import edgeguard
+from benchmarks import ticks as sample
 from benchmarks.figures import meets, print_table
 from benchmarks.peers import ENGINES, tuned
 from benchmarks.pretrain import trained
-from edgeguard.datasets.wireless import to_recording
-from edgeguard.models.dstf_gkan.network import DstfGkan
-from edgeguard.models.dstf_gkan.options import Options
-from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
+from edgeguard.models import RECIPES
 from edgeguard.training.checkpoint import Checkpoint
-from edgeguard_export.layers import Dense, Width
+from edgeguard_export.layers import Dense
 from edgeguard_export.plan.ops import Plan
 from edgeguard_export.plan.trace import trace
-from edgeguard_export.targets.egm import digest
+from edgeguard_export.targets.egm import Interface, digest
 from edgeguard_runtime.bench.latency import time_calls
 from edgeguard_runtime.sources.recording import Tick
 
-NODES = 200
-TARGETS = {"edge": 5, "paper": 2}
-
-
-def changing_ticks(count: int = 16) -> list[Tick]:
-    """Exactly NODES nodes each, numbered from 0, so that peers can be built for one shape."""
-    site = simulate_site("", Conditions(nodes=NODES + 10, ticks=60), np.random.default_rng(77))
-    recording, ticks = to_recording(site, PERIOD_S), []
-    for index in range(40, 40 + count):
-        tick = recording.tick(index)
-        rows = np.full(len(site.nodes), -1)
-        rows[tick["nodes"][:NODES]] = np.arange(NODES)
-        edges = rows[tick["edges"]]
-        kept = (edges >= 0).all(1)
-        links = {"edges": edges[kept], "edge_features": tick["edge_features"][kept]}
-        ticks.append({"features": tick["features"][:NODES], "nodes": np.arange(NODES), **links})
-    return ticks
+# Model, size, ticks, and how many times faster than the fastest peer it must be.
+CASES = (
+    ("dstf-gkan", "edge", sample.mesh, 5),
+    ("dstf-gkan", "paper", sample.mesh, 2),
+    ("graphfed", "edge", sample.hosts, 2),
+    ("vanet-ddosnet", "edge", sample.flows, 2),
+)
 
 
 def plan_of(run: Path) -> Plan:
     """The plan that the run's model.egm was written from."""
     contents = edgeguard.inspect(run)
-    widths = {name: Width(name, size) for name, size in contents["widths"].items()}
-    network = DstfGkan(widths, len(contents["classes"]), Options())
-    for layer in [
-        each for each in network.modules() if isinstance(each, Dense) and not each.precise
-    ]:
-        layer.quantise(1.0)
+    names = (contents[key] for key in ("name", "features", "edge_features", "classes"))
+    interface = Interface(*names, medians=np.empty(0), window=contents["window"] or 0)
+    recipe = RECIPES[interface.name]
+    network = recipe.network(contents["widths"], interface, recipe.Options())
+    for layer in list(network.modules()):
+        if recipe.full.quantised and isinstance(layer, Dense) and not layer.precise:
+            layer.quantise(1.0)
     metrics = json.loads((run / "metrics.json").read_text())
     last = run / metrics["checkpoint"] / f"{metrics['stages'][-1]['name']}.safetensors"
     network.load_state_dict(Checkpoint.load(last).best)
-    plan = trace(network, len(contents["features"]), len(contents["edge_features"]))
+    plan = trace(network, len(interface.features), len(interface.edge_features))
     assert digest(plan) == contents["digest"]
     return plan
 
@@ -68,29 +59,32 @@ def compare(run: Path, ticks: list[Tick]) -> float:
     normal = np.array([detector.predict(**tick).probabilities[:, 0] for tick in ticks])
     peers = [peer for name in ENGINES if (peer := tuned(name, plan, ticks, normal))]
     calls = [call for peer in peers for call in (peer.engine_only, peer.from_raw_tick)]
-    samples = time_calls([lambda i: detector.predict(**ticks[i % len(ticks)]).alarm, *calls], 3)
+    samples = time_calls([lambda i: detector.predict(**ticks[i % len(ticks)]).alarm, *calls], 2)
     ours, *theirs = map(np.median, samples)
 
-    edges = np.mean([len(tick["edges"]) for tick in ticks])
-    print(f"{run.name}: {plan.weight_count:,} weights, {NODES} nodes, {edges:.0f} edges\n")
+    nodes, edges = len(ticks[0]["features"]), np.mean([len(t.get("edges", ())) for t in ticks])
+    print(f"{run.name}: {plan.weight_count:,} weights, {nodes} nodes, {edges:.0f} edges\n")
     rows = [(f"EdgeGuard, {detector.model.isa}", "", f"{ours:.1f} us", "")]
     for peer, alone, raw in zip(peers, theirs[::2], theirs[1::2], strict=True):
         timed = (f"{micros:.0f} us ({micros / ours:.1f}x)" for micros in (alone, raw))
-        rows.append((peer.name, next(timed), next(timed), str(peer.spelling)))
+        rows.append((peer.name, next(timed), next(timed), peer.spelling))
     print_table(("p50", "Engine alone", "From the raw tick", "Fastest spelling"), rows)
     return min(theirs) / ours
 
 
-def main() -> bool:
-    runs = {size: trained(size) for size in TARGETS}
+def main(*models: str) -> bool:
+    cases = [case for case in CASES if case[0] in models or not models]
+    runs = [trained(model, size) for model, size, _, _ in cases]
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
-    ticks = changing_ticks()
-    ratios = {size: compare(run, ticks) for size, run in runs.items()}
+    ratios = [compare(run, case[2](run)) for run, case in zip(runs, cases, strict=True)]
     os.sched_setaffinity(0, cores)
-    results = [meets(f"times the fastest peer, {s}", ratios[s], TARGETS[s]) for s in TARGETS]
+    results = [
+        meets(f"times the fastest peer, {model}, {size}", ratio, target)
+        for ratio, (model, size, _, target) in zip(ratios, cases, strict=True)
+    ]
     return all(results)
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(not main(*sys.argv[1:]))

@@ -47,13 +47,14 @@ class Shape:
 
 def shape_of(ticks: list[Tick]) -> Shape:
     """The ticks' nodes must be 0, 1, 2, ..."""
-    depth = max(np.bincount(tick["edges"][:, 1], minlength=1).max() for tick in ticks)
-    return Shape(len(ticks[0]["nodes"]), 1 + max(len(tick["edges"]) for tick in ticks), int(depth))
+    ends = [tick["edges"][:, 1] for tick in ticks if "edges" in tick]
+    depth = max((int(np.bincount(each).max()) for each in ends), default=1)
+    return Shape(len(ticks[0]["features"]), 1 + max(map(len, ends), default=0), depth)
 
 
 def feeds(tick: Tick, shape: Shape, wanted: set[str]) -> dict[str, np.ndarray]:
     """What a user would have to make of a raw tick, even one with no gaps and no ids to look up."""
-    if not len(tick["edges"]):
+    if "edges" not in tick:
         return {name: tick[name] for name in wanted & {"features"}}
     (sources, destinations), count = tick["edges"].T, len(tick["edges"])
     made = {"features": tick["features"]}

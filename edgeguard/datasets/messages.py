@@ -1,6 +1,5 @@
 """Logs of vehicle messages as labelled recordings, one for each run."""
 
-import json
 import logging
 import re
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeguard.datasets.request import Request
-from edgeguard.datasets.wireless import ORIGIN_FILE
+from edgeguard.datasets.origin import description, origin_of
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError
@@ -176,17 +175,4 @@ def _doubts(runs: list[Recording]) -> tuple[str, ...]:
 
 
 def _description(logs: list[Path]) -> str:
-    kinds = "; ".join(sorted(set(map(_kind, logs))))
-    return f"{len(logs)} message log{'s' * (len(logs) != 1)} ({kinds})"
-
-
-def _kind(log: Path) -> str:
-    origin = log.parent / ORIGIN_FILE
-    if not origin.exists():
-        return "with the labels given"
-    try:
-        return str(json.loads(origin.read_text())["data"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f'{origin} does not say what the data is. Write {{"data": "simulated"}}, or delete it.'
-        ) from error
+    return description(len(logs), "message log", set(map(origin_of, logs)))

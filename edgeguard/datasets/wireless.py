@@ -1,13 +1,13 @@
 """Wireless sites as labelled recordings. Unlabelled ones have attackers injected."""
 
 import hashlib
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from edgeguard.datasets.origin import INJECTED, description, origin_of
 from edgeguard.datasets.request import FOLDS, Request
 from edgeguard.readers import read_site
 from edgeguard.simulators.attackers import Attack, inject, unsettle
@@ -18,8 +18,6 @@ from edgeguard_runtime.sources.recording import NORMAL, Recording, Truth, record
 from edgeguard_runtime.sources.site import Site
 from edgeguard_runtime.sources.site_folder import site_folders
 from edgeguard_runtime.sources.sweep import sweep_seconds
-
-ORIGIN_FILE = "origin.json"  # says how `simulate` made the site beside it
 
 _INJECTED_REPORTS = 2_500_000  # over all copies of the unlabelled sites, for each part of a split
 _MAX_COPIES = 60
@@ -42,7 +40,7 @@ def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]
         site = read_site(source, request.label)
         kinds.add(_kind(source, site))
         recordings += _labelled(site, str(source), [TEST], len(sources), request)[TEST]
-    return recordings, _description(len(sources), kinds)
+    return recordings, description(len(sources), "site", kinds)
 
 
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
@@ -60,7 +58,7 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
             parts[part] += [split_by_time(copy, not test_paths)[part] for copy in usable]
     if not all(parts[part] for part in wanted):
         raise InputError("The sites are too small to inject attackers. Record more radios.")
-    trained_on = _description(len(sources), kinds)
+    trained_on = description(len(sources), "site", kinds)
     if test_paths:
         test, tested_on = load(test_paths, request)
         return Split(parts[TRAIN], parts[VALIDATION], test, trained_on, tested_on, request.fold)
@@ -153,11 +151,5 @@ def _kind(folder: Path, site: Site) -> str:
             "scores describe injected attacks.",
             site.name,
         )
-        return "recorded, assumed clean, with injected attackers"
-    if (folder / ORIGIN_FILE).exists():
-        return json.loads((folder / ORIGIN_FILE).read_text())["data"]
-    return "recorded, with the labels given"
-
-
-def _description(count: int, kinds: set[str]) -> str:
-    return f"{count} site{'s' * (count != 1)} ({'; '.join(sorted(kinds))})"
+        return INJECTED
+    return origin_of(folder)

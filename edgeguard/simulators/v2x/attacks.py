@@ -66,7 +66,7 @@ def _louder(
 def _ghosts(model: Station, start: float, end: float, rng: np.random.Generator) -> list[Station]:
     """Made-up vehicles that copy the attacker's honest messages, later or beside it."""
     ghosts, trip = [], model.trip
-    signing_s = rng.uniform(0.005, 0.012)
+    signing_s = rng.uniform(0.0002, 0.002)
     for turn in range(1, 1 + rng.integers(2, 5)):
         replayed = rng.random() < 0.5
         later_s = rng.uniform(1, 6) if replayed else 0

@@ -1,0 +1,51 @@
+"""Packets as a flow exporter reports them."""
+
+import numpy as np
+
+from edgeguard.simulators.traffic.addresses import ADDRESS
+from edgeguard.simulators.traffic.packets import TCP
+
+FLOW = np.dtype(
+    [
+        ("start", "f8"),
+        ("duration", "f8"),
+        ("src", ADDRESS),  # the sender of the first packet seen
+        ("dst", ADDRESS),
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("protocol", "u1"),
+        ("src_packets", "i8"),  # sent by src
+        ("dst_packets", "i8"),
+        ("src_bytes", "i8"),  # from the start of the IP header
+        ("dst_bytes", "i8"),
+        ("src_flags", "u1"),  # every TCP flag that it sent
+        ("dst_flags", "u1"),
+        ("attack", "u1"),  # as in its packets
+    ]
+)
+
+
+def flows_of(packets: np.ndarray, idle_s: float = 30, active_s: float = 120) -> np.ndarray:
+    """Two-way flows by start. One ends after a silence of `idle_s`, and every `active_s`."""
+    hosts = np.unique(np.append(packets["src"], packets["dst"]), return_inverse=True)[1]
+    src, dst = hosts.reshape(2, -1) << 16 | np.stack([packets["src_port"], packets["dst_port"]])
+    keys = np.stack([np.minimum(src, dst), np.maximum(src, dst) << 8 | packets["protocol"]])
+    order = np.lexsort(keys)  # stable, so that each flow stays in time order
+    packets, src, time = packets.take(order), src[order], packets["time"][order]
+    opens = np.diff(keys[:, order], prepend=-1).any(axis=0) | (np.diff(time, prepend=0) > idle_s)
+    age = time - time[opens][opens.cumsum() - 1]
+    opens |= np.diff(age // active_s, prepend=0) > 0
+    first = np.flatnonzero(opens)
+
+    flows = np.zeros(len(first), FLOW)
+    for name in ("src", "dst", "src_port", "dst_port", "protocol"):
+        flows[name] = packets[name][first]
+    flows["start"], flows["duration"] = time[first], np.maximum.reduceat(time, first) - time[first]
+    flows["attack"] = np.maximum.reduceat(packets["attack"], first)
+    forward = src == src[first][opens.cumsum() - 1]
+    flags = packets["flags"] * (packets["protocol"] == TCP)
+    for side, sent in (("src", forward), ("dst", ~forward)):
+        flows[f"{side}_packets"] = np.add.reduceat(sent, first, dtype=np.int64)
+        flows[f"{side}_bytes"] = np.add.reduceat(packets["length"] * sent, first, dtype=np.int64)
+        flows[f"{side}_flags"] = np.bitwise_or.reduceat(flags * sent, first)
+    return flows.take(np.argsort(flows["start"], kind="stable"))

@@ -1,71 +1,92 @@
 """Reads regular tables with polars, and leaves the irregular ones to the runtime's reader."""
 
-import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from edgeguard_runtime.sources.cells import Cells, Table, Text
-from edgeguard_runtime.sources.columns import Column, Kind
-from edgeguard_runtime.sources.dates import is_date
-from edgeguard_runtime.sources.layout import Layout, decode, find_layout, read_bytes
+from edgeguard.readers.delimited import read_delimited
+from edgeguard.readers.series import to_cells
+from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.cells import Table
+from edgeguard_runtime.sources.columns import Column, match_columns
+from edgeguard_runtime.sources.exporters import EVE_EVENT, EVE_FLOW
+from edgeguard_runtime.sources.json_lines import Key, is_json_lines, json_layout
+from edgeguard_runtime.sources.layout import Layout, read_bytes, report_cut_line, require_columns
 from edgeguard_runtime.sources.table import read_csv
 
 
 def read_table(path: Path, columns: Sequence[Column]) -> Table:
-    """Gives what `read_csv` gives, errors and warnings included, but faster."""
-    data = read_bytes(path)
-    layout = find_layout(path, data, columns)
-    frame = _regular_frame(data, layout, columns)
-    if frame is None:
+    """Gives what `read_csv` gives, errors and warnings included, but faster. Also reads Parquet."""
+    if read_bytes(path, 4) == b"PAR1":
+        return _read_parquet(path, columns)
+    if not columns:
         return read_csv(path, columns)
-    cells: Cells = {name: _cells(frame[:, places[0]]) for name, places in layout.places.items()}
-    return Table(path, layout, columns, layout.line + 1 + np.arange(frame.height), cells)
+    data = read_bytes(path)
+    read = _read_json_lines if is_json_lines(data) else read_delimited
+    return read(path, data, columns) or read_csv(path, columns)
 
 
-def _regular_frame(data: bytes, layout: Layout, columns: Sequence[Column]) -> pl.DataFrame | None:
-    """The rows below the header, if each line is one whole row of plainly written values."""
-    bare_returns = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
-    duplicated = any(len(places) > 1 for places in layout.places.values())
-    if bare_returns or duplicated or not data.endswith(b"\n"):
-        return None
-    stream = io.BytesIO(data)
-    for _ in range(layout.line):
-        stream.readline()
-    body = stream.tell()
-    numeric = _numeric_places(decode(stream.readline()).split(layout.delimiter), layout, columns)
-    # It takes a column of numbers to make polars stop at a repeated header.
-    if not numeric or data.find(b'"', body) >= 0:
-        return None
-    schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(len(layout.header))}
+def _read_parquet(path: Path, columns: Sequence[Column]) -> Table:
     try:
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            skip_lines=layout.line,
-            separator=layout.delimiter,
-            quote_char=None,
-            schema=schema,
-        )
+        file = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        schema = file.collect_schema()
+        names = [n for n, kind in schema.items() if not (kind.is_nested() or kind == pl.Binary)]
+        header = [name.strip() for name in names]
+        layout = Layout("", 0, header, match_columns(header, columns))
+        require_columns(path, layout, columns)
+        frame = file.select(
+            pl.nth(schema.names().index(names[places[0]])).alias(name)
+            for name, places in layout.places.items()
+        ).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{path} is damaged Parquet ({error}). Copy the file again.") from error
+    cells = to_cells(frame.to_dict(), columns)
+    return Table(path, layout, columns, 1 + np.arange(frame.height), cells)
+
+
+def _read_json_lines(path: Path, data: bytes, columns: Sequence[Column]) -> Table | None:
+    layout, keys, eve = json_layout(path, data, columns)
+    wanted = {name: keys[places[0]] for name, places in layout.places.items()}
+    end = data.rfind(b"\n") + 1
+    cut = bool(data[end:].strip()) and not _is_json(data[end:])
+    data = data[:end] if cut else data
+    try:
+        frame = pl.read_ndjson(data, schema=_schema([*wanted.values(), (EVE_EVENT,)]))
     except pl.exceptions.PolarsError:
         return None
-    # polars pads blank and short lines with nulls.
-    tail = frame[:, layout.shortest_row(columns) - 1 :]
-    return None if tail.select(pl.all_horizontal(pl.all().is_null()).any()).item() else frame
+    # Blank lines would put the line numbers out.
+    if frame.height != data.rstrip().count(b"\n") + 1:
+        return None
+    if cut:
+        report_cut_line(path, data.count(b"\n") + 1)
+    lines = 1 + np.arange(frame.height)
+    if eve:
+        flows = frame[EVE_EVENT].eq_missing(EVE_FLOW)
+        frame, lines = frame.filter(flows), lines[flows.to_numpy()]
+    found = {name: _field(frame, key) for name, key in wanted.items()}
+    return Table(path, layout, columns, lines, to_cells(found, columns))
 
 
-def _numeric_places(first_row: list[str], layout: Layout, columns: Sequence[Column]) -> set[int]:
-    dates = {place for place, cell in enumerate(first_row) if is_date(cell.strip())}
-    present = (c for c in columns if c.kind is not Kind.TEXT and c.name in layout.places)
-    return {layout.places[column.name][0] for column in present} - dates
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
-def _cells(series: pl.Series) -> Text | np.ndarray:
-    if series.dtype == pl.Float64:
-        return series.to_numpy()
-    series = series.fill_null("")
-    distinct = series.unique(maintain_order=True)
-    codes = series.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return Text([cell.strip() for cell in distinct], codes)
+def _schema(keys: list[Key]) -> dict[str, Any]:
+    """Text throughout, as a typed column would turn a stray word into a missing value."""
+    inner = {key[0]: [k[1:] for k in keys if k[0] == key[0] and k[1:]] for key in keys}
+    return {name: pl.Struct(_schema(rest)) if rest else pl.String for name, rest in inner.items()}
+
+
+def _field(frame: pl.DataFrame, key: Key) -> pl.Series:
+    series = frame[key[0]]
+    for name in key[1:]:
+        series = series.struct.field(name)
+    return series

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from pathlib import Path
-from typing import Dict, List, NamedTuple, Sequence, Union
+from typing import Callable, Dict, List, NamedTuple, Sequence, Union
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edgeguard_runtime.sources.dates import is_date, parse_dates
 from edgeguard_runtime.sources.layout import Layout
 from edgeguard_runtime.sources.numerals import (
     CellError,
+    is_meant_as_number,
     is_missing,
     parse_number,
     shows_decimal_comma,
@@ -38,6 +39,28 @@ class Text(NamedTuple):
     def cells(self) -> List[str]:
         return [self.distinct[code] for code in self.codes]
 
+    def take(self, rows: np.ndarray) -> "Text":
+        """`distinct` keeps the cells of the other rows."""
+        return Text(self.distinct, self.codes[rows])
+
+    def map(self, change: Callable[[str], str]) -> "Text":
+        """Cells that become equal get one code."""
+        changed = to_text([change(cell) for cell in self.distinct])
+        return Text(changed.distinct, changed.codes[self.codes])
+
+    def where(self, test: Callable[[str], bool]) -> np.ndarray:
+        """Masks the rows whose cell passes."""
+        return np.array([test(cell) for cell in self.distinct], bool)[self.codes]
+
+    def present(self) -> List[str]:
+        return [self.distinct[code] for code in np.flatnonzero(np.bincount(self.codes))]
+
+
+def to_text(cells: Sequence[str]) -> Text:
+    seen: Dict[str, int] = {}
+    codes = [seen.setdefault(cell, len(seen)) for cell in cells]
+    return Text([cell.strip() for cell in seen], np.array(codes, np.int64))
+
 
 Cells = Dict[str, Union[Text, np.ndarray]]
 
@@ -50,11 +73,11 @@ class Table:
     ) -> None:
         """`cells` has each column present, as text or as numbers that the reader has parsed."""
         self.path = path
+        self.layout = layout
         self.lines = lines
         self.text: Dict[str, Text] = {}
         self.numbers: Dict[str, np.ndarray] = {}  # float64; NaN if missing; times in seconds
-        numeric = (cells.get(c.name) for c in columns if c.kind is not Kind.TEXT)
-        decimal_comma = any(shows_decimal_comma(c.distinct) for c in numeric if isinstance(c, Text))
+        decimal_comma = has_decimal_comma(cells, columns)
         for column in columns:
             if column.name not in cells:
                 self._add_absent(column, layout.header)
@@ -62,10 +85,16 @@ class Table:
             raw = cells[column.name]
             if not isinstance(raw, Text):
                 self._add_numbers(column, raw)
-            elif column.kind is Kind.TEXT:
+            elif column.kind.is_text or (column.kind is Kind.EITHER and _is_words(raw)):
                 self._add_text(column, raw)
             else:
                 self._add_numbers(column, self._parse(column, raw, decimal_comma))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each row's number among the file's data rows, from 0."""
+        # A file with no header line may hold events that the reader has passed over.
+        return np.arange(len(self.lines)) if self.layout.line else self.lines - 1
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
@@ -88,7 +117,7 @@ class Table:
         for heading in near_misses(header, column):
             wanted = column.name + (f" ({column.unit})" if column.unit else "")
             _log.warning("%s: ignored column %r; only %r is read.", self.path, heading, wanted)
-        if column.kind is Kind.TEXT:
+        if column.kind.is_text:
             self.text[column.name] = Text([""], np.zeros(len(self.lines), np.int64))
         else:
             self.numbers[column.name] = np.full(len(self.lines), np.nan)
@@ -99,20 +128,23 @@ class Table:
         self.text[column.name] = Text(composed, text.codes)
         # Names that lost a letter in decoding could pass for one another.
         damaged = np.array(["\ufffd" in cell for cell in text.distinct], bool)
-        if damaged.any():
+        if column.kind is Kind.TEXT and damaged.any():
             self.refuse(damaged[text.codes], column.name, "is not UTF-8. Save as 'CSV UTF-8'.")
 
     def _add_numbers(self, column: Column, values: np.ndarray) -> None:
-        self.numbers[column.name] = np.where(np.isinf(values), np.nan, values)
+        infinite = np.isinf(values)
+        self.numbers[column.name] = np.where(infinite, np.nan, values) if infinite.any() else values
         if column.kind is Kind.TIME:
-            self._check_seconds(column.name)
+            self.numbers[column.name] = self.numbers[column.name] / column.per_second
+            self._check_seconds(column)
 
-    def _check_seconds(self, name: str) -> None:
-        times = self.numbers[name]
+    def _check_seconds(self, column: Column) -> None:
+        name, times = column.name, self.numbers[column.name]
         self.refuse(
             outside(times, -_LATEST_TIME_S, _LATEST_TIME_S),
             name,
-            "is too large for seconds. Convert milliseconds or finer units to seconds.",
+            "is too large for seconds. Convert milliseconds or finer units to seconds."
+            + column.advice,
         )
         if not outside(times, *_DAY_NUMBERS).any():
             known = times[~np.isnan(times)]
@@ -136,8 +168,19 @@ class Table:
             problem = f"{column.name} {error.text!r} {error}"
             if column.kind is Kind.TIME and not is_date(first):
                 problem += " Times are all seconds, or all dates like 2024-01-31T13:45:00Z."
-            raise self.error(row, problem) from None
+            raise self.error(row, problem + column.advice) from None
         return np.array(values, np.float64)[text.codes]
+
+
+def has_decimal_comma(cells: Cells, columns: Sequence[Column]) -> bool:
+    numeric = (cells.get(column.name) for column in columns if not column.kind.is_text)
+    return any(shows_decimal_comma(c.distinct) for c in numeric if isinstance(c, Text))
+
+
+def _is_words(text: Text) -> bool:
+    """A stray word among numbers is a fault to report, and does not make them a category."""
+    filled = [cell for cell in text.distinct if not is_missing(cell)]
+    return bool(filled) and 2 * sum(map(is_meant_as_number, filled)) <= len(filled)
 
 
 def outside(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -6,9 +6,15 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 
 class Kind(enum.Enum):
-    TEXT = "text"
+    TEXT = "text"  # names, which must be told apart letter for letter
+    CATEGORY = "category"  # text that still serves if a letter was lost in decoding
     NUMBER = "number"
     TIME = "time"
+    EITHER = "either"  # numbers or a category, as the cells show
+
+    @property
+    def is_text(self) -> bool:
+        return self in (Kind.TEXT, Kind.CATEGORY)
 
 
 class Column(NamedTuple):
@@ -18,6 +24,8 @@ class Column(NamedTuple):
     unit: str = ""  # a heading may end in this unit, and in no other
     required: bool = True  # the heading must be there; its cells may still be empty
     heading: Optional[str] = None  # the user's choice, in place of the name and the aliases
+    per_second: float = 1  # of a time that is written as a number
+    advice: str = ""  # ends an error about a cell
 
     @property
     def names(self) -> Tuple[str, ...]:
@@ -31,7 +39,7 @@ LABEL = Column("label", Kind.TEXT, ("attack_type", "attack", "class"))
 
 def heading_key(heading: str) -> str:
     """What is left of a heading without case, spaces and punctuation."""
-    return re.sub(r"[^\w%\ufffd]|_", "", heading).lower()
+    return re.sub(r"[^\w%]|_", "", heading).lower()
 
 
 def match_columns(header: Sequence[str], columns: Sequence[Column]) -> Dict[str, List[int]]:
@@ -39,6 +47,10 @@ def match_columns(header: Sequence[str], columns: Sequence[Column]) -> Dict[str,
     keys = [heading_key(heading) for heading in header]
     places = {}
     for column in columns:
+        # `cpu_cycles` and `cpu-cycles` can be two columns.
+        if column.heading in header:
+            places[column.name] = [p for p, name in enumerate(header) if name == column.heading]
+            continue
         spellings = [
             heading_key(name + unit) for name in column.names for unit in ("", column.unit)
         ]

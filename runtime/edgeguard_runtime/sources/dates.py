@@ -33,15 +33,18 @@ def parse_dates(texts: Sequence[str]) -> List[float]:
     """A whole column at once, because one 31/01/2024 settles what 01/02/2024 means."""
     stamps = {text: _split(text) for text in texts if not is_missing(text)}
     examples: Dict[str, str] = {}
-    for text, (day, _) in stamps.items():
+    for text, (day, _, _) in stamps.items():
         examples.setdefault(day, text)
     midnights = _midnights(examples)
-    times = {text: midnights[day] + seconds for text, (day, seconds) in stamps.items()}
+    times = {
+        text: midnights[day] + 60 * minutes + seconds
+        for text, (day, minutes, seconds) in stamps.items()
+    }
     return [times.get(text, math.nan) for text in texts]
 
 
-def _split(text: str) -> Tuple[str, float]:
-    """The day as written, and the seconds since its midnight in UTC."""
+def _split(text: str) -> Tuple[str, int, float]:
+    """The day as written, and the minutes and seconds since its midnight in UTC."""
     stamp = _STAMP.fullmatch(text)
     if stamp is None:
         raise CellError(text, f"is not a date, as others in its column are. {_REMEDY}")
@@ -51,7 +54,7 @@ def _split(text: str) -> Tuple[str, float]:
         hour = hour % 12 + (12 if part["half"].upper() == "PM" else 0)
     zone = 60 * int(part["zone_hour"]) + int(part["zone_minute"])
     minutes = 60 * hour + int(part["minute"]) + (zone if part["sign"] == "-" else -zone)
-    return part["day"], 60 * minutes + float(part["second"].replace(",", "."))
+    return part["day"], minutes, float(part["second"].replace(",", "."))
 
 
 def _midnights(examples: Dict[str, str]) -> Dict[str, float]:

@@ -4,7 +4,9 @@ import math
 import re
 from typing import Iterable
 
-_MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "null", "none"))
+MISSING = ("", "-", "na", "n/a", "#n/a", "null", "none", "(empty)")
+_HEXADECIMAL = re.compile(r"0x[\da-fA-F]{1,16}")
+_MEANT_AS_NUMBER = re.compile(r"[-+\u2212(]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?[%)]?")
 _WITH_COMMA = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -18,7 +20,19 @@ class CellError(ValueError):
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING or text.lower().lstrip("+-") in ("nan", "inf", "infinity")
+    return text.lower() in MISSING or text.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
+def is_meant_as_number(text: str) -> bool:
+    """True also of some that `parse_number` refuses, such as 1,234.5, but not of an address."""
+    if _HEXADECIMAL.fullmatch(text):
+        return True
+    return text.count(".") < 3 and _MEANT_AS_NUMBER.fullmatch(text) is not None
+
+
+def plain_integer(text: str) -> str:
+    """6 for 6.0, as a code becomes once it has passed through a column of floats."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
 
 
 def shows_decimal_comma(texts: Iterable[str]) -> bool:
@@ -40,6 +54,8 @@ def parse_number(text: str, decimal_comma: bool) -> float:
     except ValueError:
         if is_missing(text):
             return math.nan
+        if _HEXADECIMAL.fullmatch(text):
+            return int(text, 16)
         raise CellError(
             text, "is not a number. Write it like -1234.5, with no unit, or leave it empty."
         ) from None

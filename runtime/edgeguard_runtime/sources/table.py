@@ -1,36 +1,47 @@
-"""The plain reader of CSV and TSV files, gzipped or not."""
+"""The plain reader of CSV, TSV, Zeek logs and JSON lines, gzipped or not."""
 
 import csv
 import io
-import logging
 from pathlib import Path
-from typing import Callable, Dict, List, Sequence, Tuple
+from typing import Callable, List, Sequence, Tuple
 
 import numpy as np
 
 from edgeguard_runtime.errors import InputError
-from edgeguard_runtime.sources.cells import Cells, Table, Text
-from edgeguard_runtime.sources.columns import Column, Kind, heading_key
-from edgeguard_runtime.sources.layout import Layout, decode, find_layout, read_bytes
+from edgeguard_runtime.sources.cells import Cells, Table, to_text
+from edgeguard_runtime.sources.columns import Column, heading_key
+from edgeguard_runtime.sources.json_lines import is_json_lines, read_json_lines
+from edgeguard_runtime.sources.layout import (
+    HEAD_BYTES,
+    Layout,
+    decode,
+    find_layout,
+    read_bytes,
+    report_cut_line,
+    report_short_number,
+)
 
 TableReader = Callable[[Path, Sequence[Column]], Table]
 Row = Tuple[str, ...]  # a tuple of strings, unlike a list, costs the garbage collector nothing
 
-_log = logging.getLogger("edgeguard")
-
 
 def read_csv(path: Path, columns: Sequence[Column]) -> Table:
-    """Reads `columns` and ignores the file's others."""
-    data = read_bytes(path)
+    """Reads `columns` and ignores the file's others. With none, it reads the header alone."""
+    data = read_bytes(path, -1 if columns else HEAD_BYTES)
+    if is_json_lines(data):
+        return read_json_lines(path, data, columns)
     layout = find_layout(path, data, columns)
+    if not columns:
+        return Table(path, layout, columns, np.zeros(0, np.int64), {})
     lines, rows = _split(path, decode(data), layout)
-    if len(rows) > 1 and not data.endswith((b"\n", b"\r")) and lines[-1] == len(data.splitlines()):
-        _check_unfinished_line(path, layout, columns, lines, rows)
+    if len(rows) > 1 and layout.unfinished and lines[-1] == len(data.splitlines()):
+        layout = _check_unfinished_line(path, layout, columns, lines, rows)
     _even_out(path, layout, columns, lines, rows)
 
     cells: Cells = {}
+    by_place = list(zip(*rows)) or [()] * len(layout.header)
     for name, (place, *copies) in layout.places.items():
-        cells[name] = _text([row[place] for row in rows])
+        cells[name] = to_text(by_place[place])
         for copy in copies:
             if any(row[copy].strip() != row[place].strip() for row in rows):
                 raise InputError(
@@ -43,17 +54,16 @@ def read_csv(path: Path, columns: Sequence[Column]) -> Table:
 def _split(path: Path, text: str, layout: Layout) -> Tuple[List[int], List[Row]]:
     """The rows below the header, and their lines, without blank rows and repeats of the header."""
     stream = io.StringIO(text, newline=None)
-    for _ in range(layout.line):
-        stream.readline()
+    above = [stream.readline() for _ in range(layout.line)]
     reader = csv.reader(stream, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-    header = heading_key("".join(layout.header))
+    header = heading_key(above[-1])
     lines, rows = [], []
     line = layout.line + 1
     try:
         for row in reader:
             joined = "".join(row).strip()
             # Testing the last letter first spares nearly every row the full comparison.
-            maybe_header = not joined[-1:].isdigit() or joined[-1] == header[-1]
+            maybe_header = not joined[-1:].isdigit() or joined[-1] == header[-1:]
             if joined and not (maybe_header and heading_key(joined) == header):
                 lines.append(line)
                 rows.append(tuple(row))
@@ -67,18 +77,19 @@ def _split(path: Path, text: str, layout: Layout) -> Tuple[List[int], List[Row]]
 
 def _check_unfinished_line(
     path: Path, layout: Layout, columns: Sequence[Column], lines: List[int], rows: List[Row]
-) -> None:
+) -> Layout:
     """A last line with no line break may be where a logger or a copy stopped."""
     last, above = rows[-1], rows[:-1]
     if len(last) < min(len(layout.header), min(map(len, above))):
-        _log.warning("%s: dropped line %d, which is cut short.", path, lines.pop())
+        report_cut_line(path, lines.pop())
         rows.pop()
-        return
+        return layout._replace(unfinished=False)
     # A number that lost digits is still a number, so all we can do is point it out.
     end = len(last) - 1
-    numeric = any(end in layout.places.get(c.name, ()) for c in columns if c.kind is not Kind.TEXT)
+    numeric = end in layout.numeric_places(columns)
     if numeric and all(len(row) > end and len(row[end]) > len(last[end]) for row in above):
-        _log.warning("%s: %r at the end of line %d may be cut short.", path, last[end], lines[-1])
+        report_short_number(path, last[end], lines[-1])
+    return layout
 
 
 def _even_out(
@@ -96,9 +107,3 @@ def _even_out(
                 f"and quote any cell that holds {layout.delimiter!r}."
             )
         rows[index] = row + ("",) * (width - len(row))
-
-
-def _text(cells: List[str]) -> Text:
-    seen: Dict[str, int] = {}
-    codes = [seen.setdefault(cell, len(seen)) for cell in cells]
-    return Text([cell.strip() for cell in seen], np.array(codes, np.int64))

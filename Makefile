@@ -35,7 +35,7 @@ benchmarks: setup .venv/tools
 	$(BIN)/python -m benchmarks
 
 pretrained: setup
-	rm -rf build/benchmarks/training build/benchmarks/edge
+	rm -rf build/benchmarks
 	$(BIN)/python -m benchmarks.pretrain
 
 .venv/created: constraints.txt

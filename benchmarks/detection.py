@@ -25,7 +25,7 @@ def without_pdr_or_delay(folder: Path) -> Path:
 
 
 def main() -> bool:
-    run = trained()
+    run = trained("dstf-gkan")
     metrics = json.loads((run / "metrics.json").read_text())
     model, baselines = metrics["model"], metrics["baselines"]
     detectors = {"model": model, "teacher": metrics["teacher"], **baselines}

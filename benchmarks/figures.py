@@ -1,11 +1,14 @@
 """How benchmarks report: a Markdown table, and a line for each target."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
 WORK = ROOT / "build" / "benchmarks"  # simulated data and runs, kept so that a rerun resumes
+# Public data sets, laid out as docs/benchmarks.md says.
+DATA = Path(os.environ.get("EDGEGUARD_DATA", ROOT.parent / "shared" / "data"))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

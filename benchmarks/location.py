@@ -1,7 +1,4 @@
-"""Location on the real Grenoble trace, over five runs that between them hold out every node once.
-
-python -m benchmarks.location [SITE]
-"""
+"""Location on the real Grenoble trace, over five runs that between them hold out every node once."""
 
 import sys
 from pathlib import Path
@@ -10,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import edgeguard
-from benchmarks.figures import ROOT, WORK, meets, print_table
+from benchmarks.figures import DATA, WORK, meets, print_table
 from edgeguard.datasets import wireless
 from edgeguard.datasets.request import FOLDS, Request
 from edgeguard.evaluation.runtime import run
@@ -24,7 +21,7 @@ from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.site import Episodes, Site
 from edgeguard_runtime.sources.sweep import sweep_seconds
 
-GRENOBLE = ROOT.parent / "shared" / "data" / "wireless" / "grenoble"
+GRENOBLE = DATA / "wireless" / "grenoble"
 
 
 def lying_one_at_a_time(site: Site, fold: int) -> list[Recording]:
@@ -86,4 +83,4 @@ def main(path: Path = GRENOBLE) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not main(*map(Path, sys.argv[1:])))
+    sys.exit(not main())

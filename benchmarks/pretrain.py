@@ -1,19 +1,25 @@
-"""Remakes the pretrained dstf-gkan in the package, from simulated sites alone."""
+"""Remakes the pretrained models in the package.
+
+    python -m benchmarks.pretrain [MODEL...]
+"""
 
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
 import edgeguard
-from benchmarks.figures import WORK
+from benchmarks.figures import DATA, WORK
 from edgeguard_runtime.modelfile.locate import PRETRAINED
 
+MODELS = ("dstf-gkan", "graphfed", "vanet-ddosnet")
 
-def simulated(name: str, **conditions: Any) -> Path:
+
+def simulated(name: str, kind: str = "wireless", **conditions: Any) -> Path:
     if not (WORK / name).exists():
         partial = WORK / f"{name}.partial"
         shutil.rmtree(partial, ignore_errors=True)
-        edgeguard.simulate("wireless", partial, **conditions)
+        edgeguard.simulate(kind, partial, **conditions)
         partial.rename(WORK / name)
     return WORK / name
 
@@ -23,14 +29,33 @@ def unseen_sites() -> Path:
     return simulated("unseen", seed=2001, sites=12, mutation=0.5, topology_change=0.3)
 
 
-def trained(size: str = "edge") -> Path:
-    """A run with the default settings."""
-    sites = simulated("training", seed=1, sites=40, ticks=200)
-    edgeguard.train("dstf-gkan", sites, test=unseen_sites(), out=WORK / size, size=size)
-    return WORK / size
+def flow_logs(count: int = 300) -> Path:
+    for number in range(count):
+        if not (path := WORK / "flow-logs" / f"{number:03d}.csv").exists():
+            edgeguard.simulate("traffic", path, seed=1000 + number)
+    return path.parent
+
+
+def trained(model: str, size: str = "edge", seed: int = 0) -> Path:
+    """A run with the default settings, made once."""
+    run = WORK / f"{model}-{size}-{seed}"
+    if not (run / "metrics.json").exists():
+        data, test = _data(model)
+        edgeguard.train(model, data, test=test, out=run, size=size, seed=seed)
+    return run
+
+
+def _data(model: str) -> tuple[list[Path], list[Path]]:
+    """For training, and for testing."""
+    if model == "dstf-gkan":
+        return [simulated("training", seed=1, sites=40, ticks=200)], [unseen_sites()]
+    if model == "graphfed":
+        captures = simulated("captures", "traffic", seed=1, sites=1200)
+        return [captures, flow_logs()], [simulated("unseen-captures", "traffic", seed=2, sites=150)]
+    return [DATA / "flows" / "cic-ddos2019"], []
 
 
 if __name__ == "__main__":
-    run = trained()
-    for suffix in (".egm", ".onnx"):
-        shutil.copy(run / f"model{suffix}", PRETRAINED / f"dstf-gkan{suffix}")
+    for name in sys.argv[1:] or MODELS:
+        for suffix in (".egm", ".onnx"):
+            shutil.copy(trained(name) / f"model{suffix}", PRETRAINED / f"{name}{suffix}")

@@ -98,15 +98,15 @@ def replay(command, path, ticks, isa):
 
 
 def random_ticks(rng, features, edge_features=1, count=3, most_nodes=150):
-    """Nodes come and go in any order, and a few have most of the edges."""
+    """Nodes come and go in any order, and a few have most of the edges. The last tick has one."""
     ids = (
         rng.integers(-(1 << 62), 1 << 62, most_nodes)
         if rng.random() < 0.5
         else np.arange(most_nodes)
     )
     ticks = []
-    for _ in range(count):
-        nodes = rng.permutation(ids)[: rng.integers(1, most_nodes + 1)]
+    for size in [*rng.integers(1, most_nodes + 1, count), 1]:
+        nodes = rng.permutation(ids)[:size]
         edges = rng.integers(0, min(6 * len(nodes), 500))
         destinations = (rng.random(edges) ** 3 * len(nodes)).astype(int)
         ticks.append(

@@ -45,5 +45,31 @@ struct Dense {
   }
 };
 
+// A single row would leave all lanes but one idle. A block's weights lie as [input][4 outputs], so
+// with each input repeated four times the product is a plain sum of vectors.
+inline void dense_of_one_row(const Op& op, const Tile& tile) {
+  static_assert(kDenseBlock == 4);
+  const int inputs = op.a.count, vectors = (4 * inputs + kLanes - 1) / kLanes;
+  Float* repeated = (Float*)tile.frame.work;
+  repeated[vectors - 1] = Float{};
+  for (int c = 0; c < inputs; ++c) ((Quad*)repeated)[c] = tile.column(op.a, c)[0][0] - Quad{};
+
+  const float floor = op.option ? 0.0F : -__builtin_inff();
+  for (int output = 0; output < op.out.count; output += 4) {
+    const float* weights = &op.matrix.weights[size_t(output) * inputs].real;
+    Float sum = {};
+    for (int v = 0; v < vectors; ++v) sum += load_unaligned(weights + v * kLanes) * repeated[v];
+    const Quad y = sum_of_quads(sum) + *(const Quad*)(op.matrix.start + output);
+    for (int i = 0; i < 4 && output + i < op.out.count; ++i) {
+      *tile.column(op.out, output + i) = max(splat(y[i]), splat(floor));
+    }
+  }
+}
+
+inline void float_dense(const Op& op, const Tile& tile) {
+  if (op.domain == kNodes && tile.frame.node_count == 1) return dense_of_one_row(op, tile);
+  in_row_blocks<Dense<FloatArithmetic>>(op, tile);
+}
+
 }  // namespace
 }  // namespace eg

@@ -124,6 +124,7 @@ struct Windows {
 
 struct Frame {
   Space spaces[kDomainCount];
+  int node_count;  // without padding
   Graph graph;
   Windows windows;
   Rows<const float> sources[kSourceCount];

@@ -24,7 +24,7 @@ constexpr Kernel kKernels[kKindCount][2] = {
     {unary},
     {binary},
     {softmax},
-    {in_row_blocks<Dense<FloatArithmetic>>, in_row_blocks<Dense<Int8Arithmetic>>},
+    {float_dense, in_row_blocks<Dense<Int8Arithmetic>>},
     {in_row_blocks<BSpline<FloatArithmetic>>, in_row_blocks<BSpline<Int8Arithmetic>>},
     {in_row_blocks<Gru<FloatArithmetic>>, in_row_blocks<Gru<Int8Arithmetic>>},
     {degree},

@@ -66,6 +66,12 @@ EG_INLINE Float log(Float x) {
 // log(1 + |x|), with the sign of x.
 EG_INLINE Float signed_log(Float x) { return (Float)((Int)log(1.0F + abs(x)) | ((Int)x & INT32_MIN)); }
 
+EG_INLINE Quad sum_of_quads(Float x) {
+  Quad sum = {x[0], x[1], x[2], x[3]};
+  for (int at = 4; at < kLanes; at += 4) sum += Quad{x[at], x[at + 1], x[at + 2], x[at + 3]};
+  return sum;
+}
+
 EG_INLINE void transpose_quads(Float (&x)[4]) {
   const Float a = zip_low(x[0], x[2]), b = zip_high(x[0], x[2]);
   const Float c = zip_low(x[1], x[3]), d = zip_high(x[1], x[3]);

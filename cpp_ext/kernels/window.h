@@ -58,11 +58,7 @@ inline void pool(const Op& op, const Tile& tile) {
         }
       }
       transpose_quads(sums);
-      const Float quads = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-      Quad totals = {};
-      for (int at = 0; at < kLanes; at += 4) {
-        totals += Quad{quads[at], quads[at + 1], quads[at + 2], quads[at + 3]};
-      }
+      const Quad totals = sum_of_quads((sums[0] + sums[1]) + (sums[2] + sums[3]));
       for (int i = 0; i < 4 && c + i <= last; ++i) tile.node_column(op.out, c + i)[node] = totals[i];
     }
   }

@@ -52,7 +52,7 @@ bool read_matrix(Cursor& cursor, MatrixShape shape, eg_model& model, Matrix& mat
   const size_t padded = round_up(shape.outputs, shape.block);
   matrix.words = shape.groups * group_words;
   matrix.input_gain = matrix.int8 ? 1 / input_step[0] : 0;
-  Word* weights = model.heap.take<Word>(padded * matrix.words);
+  Word* weights = model.heap.take<Word>(padded * matrix.words + kMaxLanes);  // read as vectors
   Word* start = model.heap.take<Word>(padded);
   float* scale = model.heap.take<float>(padded);
   float* bias = model.heap.take<float>(padded);

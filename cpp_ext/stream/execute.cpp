@@ -148,6 +148,7 @@ void execute(eg_stream& stream) {
   Executor& executor = stream.executor;
   Frame& frame = executor.frame;
 
+  frame.node_count = int(pending.tick.node_count);
   frame.spaces[kNodes].rows = sort_nodes(stream, kernels.lanes);
   frame.spaces[kEdges].rows = place_edges(stream, kernels.lanes, frame.spaces[kNodes].rows);
   frame.spaces[kSteps].rows = place_steps(stream, kernels.lanes);

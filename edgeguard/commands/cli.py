@@ -24,33 +24,35 @@ def _extend(commands: Any) -> None:
     _add_evaluate(commands.add_parser("evaluate", help="measure an exported model's quality"))
 
 
-def _given(args: Any) -> dict[str, Any]:
-    """Options that were left out keep the function's own default."""
-    return {
-        k: v for k, v in vars(args).items() if v is not None and k not in ("run", "command", "json")
-    }
-
-
 def _add_simulate(command: Any) -> None:
-    add = command.add_argument
-    add("kind", metavar="KIND", help="wireless")
-    add("-o", "--out", required=True, metavar="PATH", help="a new folder")
+    add, count = command.add_argument, arguments.count
+    add("kind", metavar="KIND", help="wireless, traffic or v2x")
+    add("-o", "--out", required=True, metavar="PATH", help="a new folder, .pcap or .csv")
     add("--seed", type=int, metavar="N")
-    add("--base", metavar="DATA", help="inject attackers into these real sites instead")
-    add("--sites", type=arguments.count, metavar="N", help="how many (default: 8; 1 for each base)")
-    add("--nodes", type=arguments.count, metavar="N", help="at any one time (default: 200)")
-    add("--ticks", type=arguments.count, metavar="N", help="sweeps of 300 s (default: 288, a day)")
-    add("--attackers", type=float, metavar="SHARE", help="of the nodes (default: 0.01 to 0.1)")
+    add("--base", metavar="DATA", help="inject attacks into these real sites or captures instead")
+    add("--sites", type=count, metavar="N", help="how many sites, captures or logs to write")
+    add("--attackers", type=float, metavar="SHARE", help="of the radios or vehicles")
+    add("--seconds", type=float, metavar="S", help="of traffic or v2x")
+    add = command.add_argument_group("wireless").add_argument
+    add("--nodes", type=count, metavar="N", help="at any one time (default: 200)")
+    add("--ticks", type=count, metavar="N", help="sweeps of 300 s (default: 288, a day)")
     add("--mutation", type=float, metavar="RATE", help="of attack modes (default: 0.1 to 0.5)")
     add("--topology-change", type=float, metavar="RATE", help="of links (default: 0.05 to 0.3)")
     add("--snr-db", type=float, metavar="DB", help="of the median link (default: 5 to 20)")
-    command.set_defaults(run=lambda args: function("simulate")(**_given(args)))
+    add = command.add_argument_group("traffic").add_argument
+    add("--attacks", type=int, metavar="N", help="in each capture (default: 0 to 3)")
+    add("--attack", metavar="KIND", help="syn, udp, icmp, http, amplification, slow or scan")
+    add("--benign", metavar="NAME", help="an activity to include, such as flash-crowd")
+    add("--view", metavar="WAY", help="both, inbound or outbound")
+    add = command.add_argument_group("v2x").add_argument
+    add("--vehicles", type=count, metavar="N", help="at any one time (default: 50 to 110)")
+    command.set_defaults(run=lambda args: function("simulate")(**arguments.given(args)))
 
 
 def _add_train(command: Any) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="dstf-gkan")
-    add("data", metavar="DATA", nargs="+", help="site folders, or folders of them")
+    add("model", metavar="MODEL", help="dstf-gkan, graphfed or vanet-ddosnet")
+    add("data", metavar="DATA", nargs="+", help="sites, captures or tables, or folders of them")
     add(
         "-o", "--out", required=True, metavar="RUN", help="the run folder; the same command resumes"
     )
@@ -74,13 +76,13 @@ def _add_evaluate(command: Any) -> None:
 
 def _add_reading(command: Any) -> None:
     command.add_argument("--label", metavar="COLUMN", help="the label column, if oddly named")
-    arguments.add_tick(command)
+    arguments.add_reading(command)
 
 
 def _train(args: Any) -> None:
     options = dict(option.partition("=")[::2] for option in args.options or ())
     try:
-        metrics = function("train")(**{**_given(args), "options": options})
+        metrics = function("train")(**{**arguments.given(args), "options": options})
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes from the last epoch.", file=sys.stderr)
         raise
@@ -91,7 +93,7 @@ def _train(args: Any) -> None:
 
 
 def _evaluate(args: Any) -> None:
-    metrics = function("evaluate")(**_given(args))
+    metrics = function("evaluate")(**arguments.given(args))
     if args.json:
         print(json.dumps(metrics, indent=2))
         return
@@ -104,7 +106,7 @@ def _evaluate(args: Any) -> None:
 
 def _print_quality(rows: dict[str, Any]) -> None:
     columns = ("f1", "recall", "false_positive_rate", "auc", "macro_f1", "location_rmse_m")
-    print(_table("", columns, rows))
+    print(_table("", [c for c in columns if any(c in row for row in rows.values())], rows))
 
 
 def _table(corner: str, columns: Sequence[str], rows: dict[str, Any]) -> str:

@@ -12,15 +12,20 @@ from edgeguard_runtime.sources.recording import joined_truth
 
 
 def evaluate(
-    model: ModelName, data: Paths, tick: float | None = None, label: str | None = None
+    model: ModelName, data: Paths, tick: float | None = None, label: str | None = None, time: str | None = None, node: str | None = None, rate: float | None = None, independent_rows: bool = False,
 ) -> Metrics:
     """The quality of an exported model on all of `data`, run through the device library."""
     loaded = load_model(model)
     if loaded.notes.get("data") not in KINDS:
         raise InputError(f"{loaded.name} takes data that EdgeGuard has no reader for.")
     # Injected attackers are drawn from the nodes that the model's training held out.
-    request = Request(tick, label, fold=loaded.notes.get("fold", 0))
+    fold, features = loaded.notes.get("fold", 0), tuple(loaded.features)
+    # To a model that was trained on rows without a past, their order never matters.
+    apart = independent_rows or not loaded.notes.get("ordered", True)
+    request = Request(tick, label, 0, fold, time, node, rate, apart, features)
     recordings, description = KINDS[loaded.notes["data"]].load(as_paths(data), request)
+    if independent_rows and loaded.window > 1:
+        recordings = [each.apart() for each in recordings]
     result = run(loaded, recordings)
     metrics = measure(joined_truth(recordings, loaded.classes), result.prediction())
     return {**metrics, "alarms": result.alarms(), "data": description}

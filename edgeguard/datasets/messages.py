@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeguard.datasets.request import Request
+from edgeguard.datasets.request import Request, refuse_repeats
 from edgeguard.datasets.origin import description, origin_of
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
@@ -48,7 +48,7 @@ def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]
 
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
     logs, test_logs = _logs(paths), _logs(test_paths)
-    _refuse_repeats(logs + test_logs)
+    refuse_repeats(logs + test_logs)
     runs, audit = _read(logs, request)
     test, test_audit = _read(test_logs, request)
     long = [run for run in runs if run.tick_count >= _FEWEST_TICKS]
@@ -100,15 +100,8 @@ def _logs(paths: Sequence[Path]) -> list[Path]:
         for table in sorted(set(tables) - set(found)):
             _log.warning("%s: skipped, as it lacks one of time, sender, x and y.", table)
         logs += found
-    _refuse_repeats(logs)
+    refuse_repeats(logs)
     return logs
-
-
-def _refuse_repeats(logs: list[Path]) -> None:
-    resolved = [log.resolve() for log in logs]
-    for log in resolved:
-        if resolved.count(log) > 1:
-            raise InputError(f"{log} is given twice, or for both training and testing.")
 
 
 def _read(logs: list[Path], request: Request) -> tuple[list[Recording], list[str]]:

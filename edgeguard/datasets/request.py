@@ -1,9 +1,13 @@
 """How data is to be read and divided, apart from where it lies."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.roles import Headings
 
 FOLDS = 5
 
@@ -25,3 +29,15 @@ class Request:
             raise InputError(f"The tick must be a positive number of seconds, not {self.tick}.")
         if self.seed < 0 or self.fold not in range(FOLDS):
             raise InputError(f"The seed must be 0 or more, and the fold 0 to {FOLDS - 1}.")
+        if self.rate is not None and not 0 < self.rate < math.inf:
+            raise InputError(f"The rate must be a positive number of rows a second, not {self.rate}.")
+
+    @property
+    def headings(self) -> Headings:
+        return Headings(self.time, self.node, self.label)
+
+
+def refuse_repeats(files: Iterable[Path]) -> None:
+    for file, count in Counter(file.resolve() for file in files).items():
+        if count > 1:
+            raise InputError(f"{file} is given twice, or for both training and testing.")

@@ -104,6 +104,7 @@ def _notes_on(split: Split, train: Dataset) -> dict[str, Any]:
     return {
         "trained_on": split.trained_on,
         "fold": split.fold,
+        "ordered": split.ordered,
         "typical_nodes": train.typical_nodes,
         "typical_edges": int(np.median(np.diff(train.edge_offsets))),
         "training_ranges": {

@@ -66,14 +66,16 @@ def test_attacks_take_several_features_to_see():
     )
     assert set(labels) == set(range(5))
     attack = labels > 0
+    alone = 0
     for values in test.T:
         for order in (np.argsort(values), np.argsort(-values)):
             f1 = 2 * attack[order].cumsum() / (attack.sum() + 1 + np.arange(len(order)))
-            assert f1.max() < 0.8
+            alone = max(alone, f1.max())
+    assert alone < 0.8
     settings = {"objective": "binary", "verbose": -1, "num_threads": 1, "learning_rate": 0.2}
     model = lightgbm.train(settings, lightgbm.Dataset(train[::2], known[::2] > 0), 60)
     flagged = model.predict(test, num_threads=1) > 0.5
-    assert 2 * (flagged & attack).sum() / (flagged.sum() + attack.sum()) > 0.9
+    assert 2 * (flagged & attack).sum() / (flagged.sum() + attack.sum()) > alone + 0.2
 
 
 @pytest.mark.parametrize("seed", range(10))

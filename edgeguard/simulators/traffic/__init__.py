@@ -2,8 +2,8 @@
 
 from edgeguard.simulators.traffic.addresses import address_names, packed_address
 from edgeguard.simulators.traffic.baseline import simple_rule
-from edgeguard.simulators.traffic.flows import flows_of
-from edgeguard.simulators.traffic.pcap import frames, write_scene
+from edgeguard.simulators.traffic.flows import flows_of, write_flows
+from edgeguard.simulators.traffic.pcap import frames, write_labels, write_scene
 from edgeguard.simulators.traffic.scene import (
     ACTIVITIES,
     ATTACKS,
@@ -27,5 +27,7 @@ __all__ = [
     "packed_address",
     "simple_rule",
     "simulate_scene",
+    "write_flows",
+    "write_labels",
     "write_scene",
 ]

@@ -1,8 +1,12 @@
 """Packets as a flow exporter reports them."""
 
-import numpy as np
+from pathlib import Path
+from typing import Any
 
-from edgeguard.simulators.traffic.addresses import ADDRESS
+import numpy as np
+import polars as pl
+
+from edgeguard.simulators.traffic.addresses import ADDRESS, address_names
 from edgeguard.simulators.traffic.packets import TCP
 
 FLOW = np.dtype(
@@ -49,3 +53,21 @@ def flows_of(packets: np.ndarray, idle_s: float = 30, active_s: float = 120) -> 
         flows[f"{side}_bytes"] = np.add.reduceat(packets["length"] * sent, first, dtype=np.int64)
         flows[f"{side}_flags"] = np.bitwise_or.reduceat(flags * sent, first)
     return flows.take(np.argsort(flows["start"], kind="stable"))
+
+
+def write_flows(flows: np.ndarray, path: Path, with_flags: bool = True) -> None:
+    """A CSV file under Suricata's headings, whose bytes count Ethernet's."""
+    columns: dict[str, Any] = {
+        "flow.start": flows["start"],
+        "flow.end": flows["start"] + flows["duration"],
+        "proto": flows["protocol"],
+    }
+    for ours, side, way in (("src", "src", "server"), ("dst", "dest", "client")):
+        packets = flows[f"{ours}_packets"]
+        columns[f"{side}_ip"] = address_names(flows[ours])
+        columns[f"{side}_port"] = flows[f"{ours}_port"]
+        columns[f"flow.pkts_to{way}"] = packets
+        columns[f"flow.bytes_to{way}"] = flows[f"{ours}_bytes"] + 14 * packets
+        if with_flags:
+            columns[f"tcp.tcp_flags_t{way[0]}"] = [f"{bits:02x}" for bits in flows[f"{ours}_flags"]]
+    pl.DataFrame(columns).write_csv(path)

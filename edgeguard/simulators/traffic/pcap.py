@@ -1,12 +1,12 @@
 """Packets as Ethernet frames that end with their headers, and scenes as files."""
 
 import csv
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from edgeguard.readers.frames import pcap_header
 from edgeguard.simulators.traffic.addresses import address_names, is_ipv4
 from edgeguard.simulators.traffic.packets import (
     ICMP,
@@ -18,10 +18,10 @@ from edgeguard.simulators.traffic.packets import (
     UNREACHABLE,
 )
 from edgeguard.simulators.traffic.scene import Scene
+from edgeguard_runtime.detector.traffic_files import LABELS_SUFFIX
 
 _ETHERNET, _RECORD, _LONGEST_TRANSPORT = 14, 16, 44
 _SNAP = _ETHERNET + 48 + _LONGEST_TRANSPORT
-_FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _SNAP, 1)
 _CHUNK = 1 << 14  # packets encoded at once, so that their bytes stay in cache
 _FRAGMENT_HEADER, _HOPS, _NO_OPERATION = 44, 64, 1
 
@@ -30,15 +30,19 @@ def write_scene(scene: Scene, path: str | Path) -> None:
     """Writes the pcap, and `<stem>.labels.csv` beside it."""
     path = Path(path)
     with path.open("wb") as file:
-        file.write(_FILE_HEADER)
+        file.write(pcap_header(_SNAP))
         for packets, data, captured in _encoded(scene.packets):
             seconds, micros = np.divmod(np.round(packets["time"] * 1e6).astype(np.int64), 10**6)
             wire = packets["length"].astype(np.int64) + _ETHERNET
             header = np.stack([seconds, micros, captured, wire], axis=1).astype("<u4")
             records = np.hstack([header.view(np.uint8), data])
             file.write(records[np.arange(_RECORD + _SNAP) < _RECORD + captured[:, None]].data)
+    write_labels(scene, path)
+
+
+def write_labels(scene: Scene, capture: Path) -> None:
     episodes = scene.episodes
-    with path.with_suffix(".labels.csv").open("w", newline="") as table:
+    with capture.with_suffix(LABELS_SUFFIX).open("w", newline="") as table:
         writer = csv.writer(table, lineterminator="\n")
         writer.writerow(episodes.dtype.names or ())
         columns = (episodes[name].tolist() for name in ("start", "end", "label", "kind"))

@@ -1,14 +1,18 @@
 """Results as the Suricata-style records that log shippers already know."""
 
 import datetime
-import math
-from typing import Any, Dict, NamedTuple, Optional, Sequence
+from typing import Any, Dict, NamedTuple
 
 from edgeguard_runtime.errors import InputError
 
 Event = Dict[str, Any]
 
+SOURCE, VICTIM = "source", "victim"
+QUIET_S = 60.0  # an attack that pauses for less is still the one that was reported
+NAMED_SOURCES = 5  # in a victim's alert
+
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+_BESIDE = ("src_ip", "src_port", "dest_ip", "dest_port")  # where Suricata has them
 
 
 class NodeVerdict(NamedTuple):
@@ -18,7 +22,6 @@ class NodeVerdict(NamedTuple):
     score: float
     attack: bool
     alarm: bool
-    location: Optional[Sequence[float]]
 
 
 def timestamp(seconds: float) -> str:
@@ -28,17 +31,18 @@ def timestamp(seconds: float) -> str:
         raise InputError(f"{seconds:g} is no date. Times and --tick are in seconds.") from None
 
 
-def verdict_event(when: str, verdict: NodeVerdict) -> Event:
-    details = dict(verdict._asdict(), score=round(verdict.score, 6))
-    if verdict.location is None or math.isnan(verdict.location[0]):
-        del details["location"]
-    else:
-        details["location"] = [round(metres, 2) for metres in verdict.location]
-    return {"timestamp": when, "event_type": "verdict", "edgeguard": details}
+def verdict_event(when: str, verdict: NodeVerdict, **details: Any) -> Event:
+    """`details` that are None are left out."""
+    ours = dict(zip(verdict._fields, verdict), score=round(verdict.score, 6))
+    event: Event = {"timestamp": when, "event_type": "verdict"}
+    for name, value in details.items():
+        if value is not None:
+            (event if name in _BESIDE else ours)[name] = value
+    event["edgeguard"] = ours
+    return event
 
 
-def alert_event(when: str, verdict: NodeVerdict) -> Event:
-    event = verdict_event(when, verdict)
-    event["edgeguard"]["role"] = "source"
+def alert_event(when: str, verdict: NodeVerdict, role: str = SOURCE, **details: Any) -> Event:
+    event = verdict_event(when, verdict, role=role, **details)
     signature = f"EdgeGuard {verdict.model}: {verdict.label}"
     return dict(event, event_type="alert", alert={"signature": signature})

@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from typing import Any
+from typing import Any, Dict
 
 from edgeguard_runtime.backends import BACKENDS
 
@@ -33,10 +33,16 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
-def add_tick(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tick",
-        type=positive,
-        metavar="SECONDS",
-        help="tick length (default: one sweep of the network)",
-    )
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the input").add_argument
+    add("--tick", type=positive, metavar="SECONDS", help="of a site or a message log")
+    add("--time", metavar="COLUMN", help="a table's time column, if oddly named")
+    add("--node", metavar="COLUMN", help="a table's sender column, if oddly named")
+    add("--rate", type=positive, metavar="HZ", help="a table's rows are in order, at this rate")
+    add("--independent-rows", action="store_true", help="a table's order means nothing")
+
+
+def given(args: argparse.Namespace) -> Dict[str, Any]:
+    """A command's keyword arguments. Options that were left out keep the function's default."""
+    own = ("run", "command", "json")
+    return {k: v for k, v in vars(args).items() if v is not None and k not in own}

@@ -1,97 +1,82 @@
-"""`edgeguard detect`: recorded input to alerts."""
+"""`edgeguard detect`: recorded or live input to alerts."""
 
 import json
-import logging
 import sys
 from pathlib import Path
-from typing import Any, Iterator, Optional, Set, Union
+from typing import Any, Iterator, Optional, Union
 
-import numpy as np
-
-from edgeguard_runtime.alerts.events import (
-    Event,
-    NodeVerdict,
-    alert_event,
-    timestamp,
-    verdict_event,
-)
+from edgeguard_runtime.alerts.events import Event
 from edgeguard_runtime.commands import arguments
-from edgeguard_runtime.detector import Detector, Result, radio_links
-from edgeguard_runtime.detector.model import Model, load_model
+from edgeguard_runtime.commands.watch.job import Job
+from edgeguard_runtime.commands.watch.rows import watch_messages, watch_records
+from edgeguard_runtime.commands.watch.sites import watch_sites
+from edgeguard_runtime.commands.watch.traffic import watch_files, watch_interface
+from edgeguard_runtime.detector.model import load_model
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.modelfile.locate import ModelName
-from edgeguard_runtime.sources.site import Site
-from edgeguard_runtime.sources.site_folder import read_site, site_folders
-from edgeguard_runtime.sources.sweep import sweep_seconds
+from edgeguard_runtime.sources.roles import Headings
 from edgeguard_runtime.sources.table import TableReader, read_csv
 
-_log = logging.getLogger("edgeguard")
+# By the kind of data that a model was trained on.
+_WATCHERS = {
+    "wireless": watch_sites,
+    "traffic": watch_files,
+    "messages": watch_messages,
+    "records": watch_records,
+}
 
 
 def detect(
     model: ModelName,
-    source: Union[str, Path],
+    source: Union[str, Path, None] = None,
     every: bool = False,
     tick: Optional[float] = None,
     backend: str = "native",
     read_table: TableReader = read_csv,
+    interface: Optional[str] = None,
+    time: Optional[str] = None,
+    node: Optional[str] = None,
+    rate: Optional[float] = None,
+    independent_rows: bool = False,
 ) -> Iterator[Event]:
-    """Yields an alert whenever a node's alarm rises, or with `every` each node's every verdict."""
+    """Yields alerts as alarms rise, or with `every` each node's every verdict.
+
+    The input is `source`, a file or a folder, or else the network `interface`.
+    """
     loaded = load_model(model)
-    if loaded.features != radio_links.FEATURES:
-        raise InputError(f"{loaded.name} does not take link reports; call Detector.predict().")
-    for folder in site_folders(source):
-        site = read_site(folder, read_table)
-        yield from detect_site(loaded, site, every, tick or sweep_seconds(site), backend)
-
-
-def detect_site(
-    model: Model, site: Site, every: bool, period: float, backend: str = "native"
-) -> Iterator[Event]:
-    detector = Detector(model, backend, *radio_links.site_capacity(site), period=period)
-    origin = radio_links.site_origin(site)
-    to_event = verdict_event if every else alert_event
-    stale: Set[str] = set()
-    ticks = alerts = 0
-    for tick in radio_links.site_ticks(site, period):
-        result = detector.predict(**tick)
-        stale.update(result.stale)
-        ticks += 1
-        if every or result.alarm:
-            raised = np.flatnonzero(result.raised)
-            alerts += len(raised)
-            when = timestamp(tick["time"])
-            for verdict in _verdicts(model, site, origin, result, slice(None) if every else raised):
-                event = to_event(when, verdict)
-                event["edgeguard"]["site"] = site.name
-                yield event
-    if stale:
-        _log.warning("%s: missing, so filled in: %s", site.name, ", ".join(sorted(stale)))
-    _log.info("%s: %d ticks of %g s, %d alerts", site.name, ticks, period, alerts)
-
-
-def _verdicts(
-    model: Model, site: Site, origin: np.ndarray, result: Result, rows: Any
-) -> Iterator[NodeVerdict]:
-    nodes, labels = result.nodes[rows].tolist(), result.labels[rows].tolist()
-    locations = result.locations
-    places = [None] * len(nodes) if locations is None else (locations[rows] + origin).tolist()
-    columns = result.scores[rows].tolist(), result.alarms[rows].tolist(), places
-    for node, label, score, alarm, place in zip(nodes, labels, *columns):
-        attack = label != model.classes[0]
-        yield NodeVerdict(model.name, site.nodes[node], label, score, attack, alarm, place)
+    kind = loaded.notes.get("data", "records")
+    headings = Headings(time, node)
+    job = Job(loaded, every, backend, tick, headings, rate, independent_rows, read_table)
+    if kind not in _WATCHERS:
+        raise InputError(f"{loaded.name} takes {kind} data, which has no reader here. Upgrade.")
+    if tick and kind in ("traffic", "records"):
+        raise InputError(f"The ticks of {loaded.name} have a fixed length. Leave out --tick.")
+    if source is not None and interface is None:
+        yield from _WATCHERS[kind](job, source)
+    elif source is not None or interface is None:
+        raise InputError("Give either an input file or folder, or --interface.")
+    elif kind == "traffic":
+        yield from watch_interface(job, interface)
+    else:
+        raise InputError(f"This {loaded.name} takes {kind} data, not packets. Use graphfed.")
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser("detect", help="write alerts for recorded input as JSON lines")
+    parser = commands.add_parser("detect", help="write alerts as JSON lines")
     arguments.add_model(parser)
-    parser.add_argument("input", metavar="INPUT", help="a site folder, or a folder of them")
-    parser.add_argument("--all", action="store_true", help="a verdict for every node and tick")
-    arguments.add_tick(parser)
+    add = parser.add_argument
+    add("source", metavar="INPUT", nargs="?", help="a capture, a table, a site, or a folder of them")
+    add("--interface", metavar="NAME", help="watch live traffic instead")
+    add("--all", dest="every", action="store_true", help="a verdict for every node and tick")
+    arguments.add_reading(parser)
     arguments.add_backend(parser)
     parser.set_defaults(run=_run, read_table=read_csv)
 
 
 def _run(args: Any) -> None:
-    for event in detect(args.model, args.input, args.all, args.tick, args.backend, args.read_table):
+    # Whoever reads a live stream is waiting for each line.
+    flush = args.interface is not None or args.source == "-"
+    for event in detect(**arguments.given(args)):
         sys.stdout.write(json.dumps(event) + "\n")
+        if flush:
+            sys.stdout.flush()

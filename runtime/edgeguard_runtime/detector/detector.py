@@ -14,10 +14,10 @@ from edgeguard_runtime.detector.coerce import as_ids, as_rows, as_seconds, node_
 from edgeguard_runtime.detector.examples import typical_ticks
 from edgeguard_runtime.detector.model import Model, load_model
 from edgeguard_runtime.detector.result import Result
-from edgeguard_runtime.detector.stream import Stream, capacity_for
+from edgeguard_runtime.detector.stream import Stream, Verdicts, capacity_for
 from edgeguard_runtime.errors import BackendError, EdgeGuardError, InputError
 from edgeguard_runtime.modelfile.locate import ModelName
-from edgeguard_runtime.sources.recording import Tick
+from edgeguard_runtime.sources.recording import Recording, Tick
 
 # An INT8 input that lands on the other side of a rounding moves a borderline score visibly, so
 # single scores get more room than their mean.
@@ -95,6 +95,14 @@ class Detector:
             if status:
                 raise self._refusal(status, nodes, edges)
             return Result(self._block[: self._block_size.value].tobytes(), self.model, names)
+
+    def run(self, recording: Recording) -> Verdicts:
+        """Judges many ticks; on the native back end in one call."""
+        if self._engine is None:
+            with self._lock:
+                return self._stream.run(recording)
+        results = [self.predict(**tick).as_verdicts() for tick in recording.ticks()]
+        return Verdicts(*map(np.concatenate, zip(*results)))
 
     def example(self) -> Tick:
         """A valid tick of typical size: `detector.predict(**detector.example())`."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgeguard_runtime.detector.binding import QUIET, RAISED, RESULT, VERDICT
 from edgeguard_runtime.detector.model import Model
+from edgeguard_runtime.detector.stream import Verdicts
 from edgeguard_runtime.errors import InputError
 
 _AT = {name: RESULT.fields["verdict"][1] + field[1] for name, field in VERDICT.fields.items()}  # type: ignore[index, union-attr]
@@ -83,8 +84,7 @@ class Result:
     @property
     def labels(self) -> np.ndarray:
         """Each node's class: normal unless its score passes the threshold."""
-        codes = self._column(12 + 4 * self._model.output_width, np.uint8)
-        return np.array(self._model.classes)[codes]
+        return np.array(self._model.classes)[self._codes]
 
     @property
     def alarms(self) -> np.ndarray:
@@ -114,8 +114,15 @@ class Result:
         """Any of the network's named outputs."""
         if name not in self._model.outputs:
             raise InputError(f"There is no output {name!r}, only {', '.join(self._model.outputs)}.")
-        width = self._model.output_width
-        return self._column(12, np.float32, width).reshape(-1, width)[:, self._model.outputs[name]]
+        return self._outputs[:, self._model.outputs[name]]
+
+    def as_verdicts(self) -> Verdicts:
+        """As the results of a recording of this one tick."""
+        model = self._model
+        inputs = len(model.features) + len(model.edge_features)
+        stale = np.frombuffer(self._block[-inputs:], bool)[None]
+        ticks = np.frombuffer(self._block, RESULT, 1)["verdict"]
+        return Verdicts(ticks, self.scores, self._outputs, self._codes, self._alarm_states, stale)
 
     def __repr__(self) -> str:
         return (
@@ -126,6 +133,15 @@ class Result:
     @property
     def _head(self) -> Any:
         return np.frombuffer(self._block, RESULT, 1)[0]
+
+    @property
+    def _outputs(self) -> np.ndarray:
+        width = self._model.output_width
+        return self._column(12, np.float32, width).reshape(-1, width)
+
+    @property
+    def _codes(self) -> np.ndarray:
+        return self._column(12 + 4 * self._model.output_width, np.uint8)
 
     @property
     def _alarm_states(self) -> np.ndarray:

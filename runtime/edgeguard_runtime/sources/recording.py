@@ -67,6 +67,10 @@ class Recording(NamedTuple):
     def ticks(self) -> Iterator[Tick]:
         return map(self.tick, range(self.tick_count))
 
+    def apart(self) -> "Recording":
+        """With each row as a new node, so that none has a past. There must be no edges."""
+        return self._replace(nodes=np.arange(len(self.nodes), dtype=np.int64))
+
     def span(self, start: int, stop: int) -> "Recording":
         """Ticks `start` up to `stop`, sharing this recording's memory."""
         node_offsets = self.node_offsets[start : stop + 1]

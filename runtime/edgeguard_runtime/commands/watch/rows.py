@@ -1,0 +1,140 @@
+"""Tables whose rows the model judges one by one: flows, and vehicles' messages."""
+
+import logging
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Union
+
+import numpy as np
+
+from edgeguard_runtime.alerts.events import (
+    NAMED_SOURCES,
+    QUIET_S,
+    VICTIM,
+    Event,
+    NodeVerdict,
+    alert_event,
+    timestamp,
+    verdict_event,
+)
+from edgeguard_runtime.commands.watch.job import Job, warn_of_stale
+from edgeguard_runtime.detector import Detector
+from edgeguard_runtime.detector.binding import QUIET, RAISED
+from edgeguard_runtime.detector.stream import Verdicts, recording_capacity
+from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.capture import is_capture
+from edgeguard_runtime.sources.cells import Text
+from edgeguard_runtime.sources.message_ticks import last_rows, message_ticks
+from edgeguard_runtime.sources.messages import read_messages
+from edgeguard_runtime.sources.recording import Recording
+from edgeguard_runtime.sources.records import read_records, require_times, table_files, to_recording
+
+_ROWS_AT_ONCE = 10_000  # that are turned into Python objects
+
+_log = logging.getLogger("edgeguard")
+
+
+class _Rows(NamedTuple):
+    """What is known of each row of a recording besides its features."""
+
+    numbers: np.ndarray  # data rows of the file
+    senders: List[str]  # by node id
+    receivers: Optional[Text] = None  # if there are any, both they and the senders are addresses
+
+
+def watch_records(job: Job, source: Union[str, Path]) -> Iterator[Event]:
+    for path in _tables(job, source):
+        timed = not (job.rate or job.independent_rows)
+        ordered = job.model.window > 1  # otherwise the model takes rows in any order
+        records = read_records(path, job.model.features, job.headings, job.read_table, timed)
+        if timed and ordered:
+            require_times(records, path)
+        recording = to_recording(records._replace(labels=None), job.rate)
+        senders = records.senders.distinct if records.senders else ["0"]
+        rows = _Rows(records.rows, senders, records.senders and records.receivers)
+        yield from _watch(job, recording, rows, apart=job.independent_rows and ordered)
+
+
+def watch_messages(job: Job, source: Union[str, Path]) -> Iterator[Event]:
+    period = job.tick or job.model.period
+    for path in _tables(job, source):
+        for run in read_messages(path, job.read_table):
+            recording = message_ticks(run, period)._replace(origin=str(path))
+            yield from _watch(job, recording, _Rows(last_rows(run, period), run.senders))
+
+
+def _tables(job: Job, source: Union[str, Path]) -> List[Path]:
+    if is_capture(source):
+        raise InputError(f"{job.model.name} reads tables, and {source} is a capture. Use graphfed.")
+    return table_files(source)
+
+
+def _watch(job: Job, recording: Recording, rows: _Rows, apart: bool = False) -> Iterator[Event]:
+    """`apart` gives each row a past of its own."""
+    fed = recording.apart() if apart else recording
+    detector = Detector(job.model, job.backend, *recording_capacity(fed), period=fed.period)
+    judged = _Judged(job, recording, rows, detector.run(fed))
+    inputs = job.model.features + job.model.edge_features
+    warn_of_stale(recording.origin, [inputs[i] for i in np.flatnonzero(judged.verdicts.stale.any(0))])
+    events = judged.all_verdicts() if job.every else judged.alerts()
+    count = 0
+    for event in events:
+        count += 1
+        yield event
+    flagged = np.count_nonzero(judged.verdicts.labels)
+    total = "" if job.every else f", {count} alerts"
+    _log.info("%s: %d rows, %d flagged%s", recording.origin, len(rows.numbers), flagged, total)
+
+
+class _Judged:
+    def __init__(self, job: Job, recording: Recording, rows: _Rows, verdicts: Verdicts) -> None:
+        self.verdicts, self._model, self._rows, self._nodes = verdicts, job.model, rows, recording.nodes
+        times = recording.times[recording.row_ticks]
+        self._times = np.where(np.isnan(times), time.time(), times)
+
+    def all_verdicts(self) -> Iterator[Event]:
+        for start in range(0, len(self._nodes), _ROWS_AT_ONCE):
+            for when, verdict, details in self._described(slice(start, start + _ROWS_AT_ONCE)):
+                yield verdict_event(when, verdict, **details)
+
+    def alerts(self) -> Iterator[Event]:
+        """One for each sender in each attack; or, if they are many, one for their victim."""
+        chosen: Dict[int, Optional[Counter]] = {}
+        for attack in self._attacks():
+            senders, firsts = np.unique(self._nodes[attack], return_index=True)
+            if len(senders) > NAMED_SOURCES:
+                chosen[attack[0]] = Counter(self._nodes[attack].tolist())
+            else:
+                chosen.update(dict.fromkeys(attack[firsts]))
+        rows = sorted(chosen)
+        for row, (when, verdict, details) in zip(rows, self._described(rows)):
+            crowd = chosen[row]
+            if crowd:
+                top = [self._rows.senders[node] for node, _ in crowd.most_common(NAMED_SOURCES)]
+                details.update(role=VICTIM, senders=len(crowd), top_sources=top)
+                verdict = verdict._replace(node=details["dest_ip"])
+            yield alert_event(when, verdict, **details)
+
+    def _attacks(self) -> List[np.ndarray]:
+        """The rows at which alarms rose, grouped by receiver and by spell of time."""
+        raised = np.flatnonzero(self.verdicts.alarms == RAISED)
+        receivers = self._rows.receivers
+        targets = (self._nodes if receivers is None else receivers.codes)[raised].astype(np.int64)
+        order = np.argsort(targets, kind="mergesort")
+        apart = (np.diff(targets[order]) != 0) | (np.diff(self._times[raised[order]]) > QUIET_S)
+        return np.split(raised[order], np.flatnonzero(apart) + 1)
+
+    def _described(self, rows: Any) -> Iterator[Any]:
+        """Each row's timestamp, verdict and details."""
+        model, verdicts, receivers = self._model, self.verdicts, self._rows.receivers
+        columns = (self._times, self._nodes, verdicts.labels, verdicts.scores, verdicts.alarms)
+        targets = self._nodes if receivers is None else receivers.codes
+        lists = (column[rows].tolist() for column in (*columns, self._rows.numbers, targets))
+        for seconds, node, label, score, alarm, number, target in zip(*lists):
+            name, details = self._rows.senders[node], {"row": number}
+            if receivers is not None:
+                details.update(src_ip=name, dest_ip=receivers.distinct[target])
+            state = label > 0, alarm != QUIET
+            verdict = NodeVerdict(model.name, name, model.classes[label], score, *state)
+            yield timestamp(seconds), verdict, details

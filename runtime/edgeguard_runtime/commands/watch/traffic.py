@@ -1,0 +1,122 @@
+"""The graph of hosts, from captures, flow logs or a live interface."""
+
+import logging
+from pathlib import Path
+from typing import Dict, Iterator, List, Union
+
+import numpy as np
+
+from edgeguard_runtime.alerts.events import (
+    NAMED_SOURCES,
+    QUIET_S,
+    SOURCE,
+    VICTIM,
+    Event,
+    alert_event,
+    timestamp,
+    verdict_event,
+)
+from edgeguard_runtime.commands.watch.job import Job
+from edgeguard_runtime.detector import Detector, Result
+from edgeguard_runtime.detector.traffic import EDGE_FEATURES, FEATURES, FILE_KEY, Traffic
+from edgeguard_runtime.detector.traffic_files import file_ticks, traffic_files
+from edgeguard_runtime.sources.capture import open_interface
+from edgeguard_runtime.sources.recording import Tick
+
+_PACKETS_IN, _FAN_IN = FEATURES.index("packets_in"), FEATURES.index("fan_in")
+_EDGE_PACKETS = EDGE_FEATURES.index("minute_packets")
+
+_log = logging.getLogger("edgeguard")
+
+
+def watch_files(job: Job, source: Union[str, Path]) -> Iterator[Event]:
+    for path in traffic_files(source):
+        traffic = Traffic(key=FILE_KEY)
+        ticks = file_ticks(traffic, path, job.headings, job.read_table)
+        yield from watch_ticks(job, traffic, ticks, str(path))
+
+
+def watch_interface(job: Job, name: str) -> Iterator[Event]:
+    traffic = Traffic()
+    with open_interface(name) as capture:
+        _log.info("Watching %s. Ctrl-C stops.", name)
+        yield from watch_ticks(job, traffic, traffic.read(capture), name)
+
+
+def watch_ticks(job: Job, traffic: Traffic, ticks: Iterator[Tick], name: str) -> Iterator[Event]:
+    """`ticks` are made by `traffic`, which knows their addresses."""
+    nodes, edges = traffic.capacity
+    # Room for several ticks' worth, so that spoofed sources do not push a victim's evidence out.
+    detector = Detector(job.model, job.backend, 4 * nodes, edges)
+    floods = _Floods(job, traffic)
+    count = alerts = 0
+    for tick in ticks:
+        result = detector.predict(**tick)
+        count += 1
+        if job.every:
+            when, names = timestamp(tick["time"]), map(traffic.address, tick["nodes"].tolist())
+            for verdict in job.verdicts(result, slice(None), list(names)):
+                yield verdict_event(when, verdict)
+        elif result.alarm:
+            events = floods.news(tick, result)
+            alerts += len(events)
+            yield from events
+    if not traffic.packets:
+        _log.warning("%s holds no IP traffic.", name)
+    total = "" if job.every else f", {alerts} alerts"
+    _log.info("%s: %d packets, %d ticks%s", name, traffic.packets, count, total)
+
+
+class _Floods:
+    """Reports each flood once, under the host that it is aimed at."""
+
+    def __init__(self, job: Job, traffic: Traffic) -> None:
+        self._job, self._traffic = job, traffic
+        self._victims: Dict[int, float] = {}  # when each was last under attack
+        self._targets: Dict[int, float] = {}  # likewise, of sources whose victim has no alarm
+
+    def news(self, tick: Tick, result: Result) -> List[Event]:
+        now, nodes, labels = tick["time"], tick["nodes"], result.labels
+        for known in (self._victims, self._targets):
+            for node in [node for node, last in known.items() if abs(now - last) > QUIET_S]:
+                del known[node]
+
+        events = []
+        for row in np.flatnonzero(result.alarms & (labels == VICTIM)):
+            if nodes[row] not in self._victims:
+                events.append(self._victim_alert(tick, result, row))
+            self._victims[nodes[row]] = now
+
+        # A source is only news if no host that it sends to is flagged as its victim.
+        senders, receivers = tick["edges"].T
+        explained = senders[np.isin(receivers, [*self._victims, *nodes[labels == VICTIM]])]
+        for row in np.flatnonzero(result.alarms & (labels == SOURCE) & ~np.isin(nodes, explained)):
+            sent = np.flatnonzero(senders == nodes[row])
+            if len(sent):
+                target = receivers[sent[tick["edge_features"][sent, _EDGE_PACKETS].argmax()]]
+                if target not in self._targets:
+                    ends = [self._traffic.address(node) for node in (nodes[row], target)]
+                    (verdict,) = self._job.verdicts(result, [row], ends[:1])
+                    events.append(alert_event(timestamp(now), verdict, src_ip=ends[0], dest_ip=ends[1]))
+                self._targets[target] = now
+        return events
+
+    def _victim_alert(self, tick: Tick, result: Result, row: int) -> Event:
+        node, features = tick["nodes"][row], tick["features"][row]
+        senders, receivers = tick["edges"].T
+        flagged = np.isin(senders, tick["nodes"][result.labels == SOURCE])
+        edges = np.flatnonzero((receivers == node) & flagged)
+        edges = edges[np.argsort(-tick["edge_features"][edges, _EDGE_PACKETS], kind="mergesort")]
+        sources = [self._traffic.address(sender) for sender in senders[edges[:NAMED_SOURCES]]]
+        address = self._traffic.address(node)
+        (verdict,) = self._job.verdicts(result, [row], [address])
+        return alert_event(
+            timestamp(tick["time"]),
+            verdict,
+            VICTIM,
+            src_ip=sources[0] if sources else None,
+            dest_ip=address,
+            packets=round(float(features[_PACKETS_IN])),
+            senders=round(float(features[_FAN_IN])),
+            top_sources=sources,
+        )

@@ -48,7 +48,8 @@ class Stages:
         torch.manual_seed(self._settings.seed)
         teacher = recipe.build(recipe.paper).to("cuda" if torch.cuda.is_available() else "cpu")
         fit_scalers(teacher, sample_batch(recipe.data, device_of(teacher)))
-        history = self._trainer.fit("teacher", teacher, self._settings.teacher)
+        alone = self._settings.teacher_alone if self._settings.size == "paper" else None
+        history = self._trainer.fit("teacher", teacher, alone or self._settings.teacher)
         self._judge("teacher", teacher, dict(recipe.paper), history)
         return teacher
 

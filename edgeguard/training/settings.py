@@ -20,6 +20,7 @@ class Settings:
     teacher: Schedule
     student: Schedule
     quantised: Schedule | None = None  # without it the weights ship as FP16
+    teacher_alone: Schedule | None = None  # at the paper's size, where no student makes up for it
     size: Size = "edge"
     seed: int = 0
     guidance: float = 1.0  # weight of the teacher in the student's loss

@@ -6,7 +6,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(sources
-  inputs/link_features.cpp inputs/links.cpp
+  inputs/flows.cpp inputs/frames.cpp inputs/host_features.cpp inputs/hosts.cpp
+  inputs/link_features.cpp inputs/links.cpp inputs/traffic.cpp
   kernels/choose.cpp kernels/isa/portable.cpp
   model/load.cpp model/plan.cpp model/weights.cpp
   stream/begin.cpp stream/decide.cpp stream/execute.cpp stream/recording.cpp

@@ -236,6 +236,81 @@ EG_API int eg_links_tick(eg_links* links, double now, eg_tick* tick);
 EG_API eg_status eg_links_add(eg_links* links, const eg_link_report* reports, size_t count,
                               size_t* taken, eg_error* error);
 
+/* ---- Frames or flow records in, ticks out ---------------------------------------------------- */
+
+typedef struct eg_traffic eg_traffic;
+
+#define EG_TRAFFIC_FEATURES 48
+#define EG_TRAFFIC_EDGE_FEATURES 7
+#define EG_TRAFFIC_EDGES_PER_NODE 16 /* the most that lead into one node */
+
+typedef struct eg_traffic_config {
+  uint32_t max_nodes; /* in a tick; 256 suits a gateway */
+  uint32_t max_hosts; /* remembered, at least max_nodes; 4096 suits a gateway */
+  uint8_t key[16];    /* random and secret, so that nobody can choose addresses that collide */
+} eg_traffic_config;
+
+/* IPv6 in network order. IPv4 is mapped: ::ffff:a.b.c.d. */
+typedef struct eg_address {
+  uint8_t bytes[16];
+} eg_address;
+
+typedef struct eg_frame {
+  double time;
+  const void* data;
+  uint32_t captured, length; /* bytes at `data`, and on the wire */
+  int32_t link_type;         /* as in pcap: 1 is Ethernet */
+} eg_frame;
+
+/* `source` began the flow. It counts at its average rate, for one second from its start. */
+typedef struct eg_flow {
+  double time, duration_s;
+  double packets, reply_packets;
+  double bytes, reply_bytes; /* with IP headers */
+  eg_address source, destination;
+  uint16_t source_port, destination_port;
+  uint8_t protocol;           /* as in IP: 6 is TCP */
+  uint8_t flags, reply_flags; /* every TCP flag that was seen; 0 if unknown */
+} eg_flow;
+
+typedef struct eg_traffic_counts {
+  uint64_t packets;           /* a merged frame counts as the packets that it was */
+  uint64_t not_ip, malformed; /* frames that were skipped */
+} eg_traffic_counts;
+
+/* The name of a feature, counting on into the edge features; NULL past the last. */
+EG_API const char* eg_traffic_feature(uint32_t index);
+/* 0 unless 1 <= max_nodes <= max_hosts <= EG_MAX_NODES. */
+EG_API size_t eg_traffic_bytes(const eg_traffic_config* config);
+EG_API eg_status eg_traffic_create(const eg_traffic_config* config, void* memory, size_t bytes,
+                                   eg_traffic** traffic, eg_error* error);
+
+/* Input from beyond the open second ends it. These three then point `ended` at its tick, which
+ * lasts until another ends, and otherwise at NULL. Refused input changes nothing. */
+EG_API eg_status eg_traffic_add_frame(eg_traffic* traffic, const eg_frame* frame,
+                                      const eg_tick** ended, eg_error* error);
+/* Takes records until one is refused or has ended a tick, and sets `taken`. */
+EG_API eg_status eg_traffic_add_flows(eg_traffic* traffic, const eg_flow* flows, size_t count,
+                                      size_t* taken, const eg_tick** ended, eg_error* error);
+/* Takes frames from libpcap, which this library does not link: pass pcap_next_ex and a handle with
+ * microsecond times. Stops when a tick ends, after 65,536 frames, or when `next` returns anything
+ * but 1. `outcome` is what it returned last. */
+typedef int (*eg_pcap_next)(void* pcap, void* header, const unsigned char** data);
+EG_API eg_status eg_traffic_drain(eg_traffic* traffic, eg_pcap_next next, void* pcap,
+                                  int32_t link_type, int* outcome, const eg_tick** ended,
+                                  eg_error* error);
+
+/* Ends the open second if `now` lies beyond it, as INFINITY always does. NULL if none ended. */
+EG_API const eg_tick* eg_traffic_poll(eg_traffic* traffic, double now);
+/* Opens the second of `now` unless one is open, so that a silent link still has ticks. */
+EG_API void eg_traffic_listen(eg_traffic* traffic, double now);
+
+/* An IPv4 address is its own node id. That of an IPv6 address is a hash, and depends on the key. */
+EG_API int64_t eg_traffic_node(const eg_traffic* traffic, const eg_address* address);
+/* NULL unless the node is in the latest tick. */
+EG_API const eg_address* eg_traffic_address(const eg_traffic* traffic, int64_t node);
+EG_API const eg_traffic_counts* eg_traffic_count(const eg_traffic* traffic);
+
 #ifdef __cplusplus
 }
 #endif

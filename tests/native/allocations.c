@@ -22,7 +22,29 @@ int posix_memalign(void** block, size_t to, size_t bytes) {
   return !*block;
 }
 
-static char stream_memory[1 << 20], links_memory[1 << 20], state[1 << 16];
+static char stream_memory[1 << 20], links_memory[1 << 20], traffic_memory[1 << 20], state[1 << 16];
+
+/* A spoofed flood for 100 s, as frames and as flow records. Returns the number of ticks. */
+static int count_traffic(void) {
+  const eg_traffic_config config = {32, 64, {1}};
+  eg_traffic* traffic = NULL;
+  if (eg_traffic_create(&config, traffic_memory + 1, sizeof traffic_memory - 1, &traffic, NULL)) {
+    return 0;
+  }
+  int ticks = 0;
+  for (int i = 0; i < 30000; ++i) {
+    const uint8_t low = (uint8_t)i, high = (uint8_t)(i >> 8);
+    const uint8_t udp[28] = {0x45, [3] = 28, [9] = 17, [12] = 11, high, low, [16] = 10};
+    const eg_frame frame = {i / 300.0, udp, sizeof udp, sizeof udp, 101};
+    const eg_flow flow = {.time = frame.time, .packets = 1, .bytes = 60, .source = {{high, low}}};
+    const eg_tick* tick = NULL;
+    size_t taken = 0;
+    if (eg_traffic_add_frame(traffic, &frame, &tick, NULL)) return 0;
+    ticks += tick && eg_traffic_address(traffic, 10 << 24);
+    if (eg_traffic_add_flows(traffic, &flow, 1, &taken, &tick, NULL)) return 0;
+  }
+  return ticks + (eg_traffic_poll(traffic, INFINITY) != NULL);
+}
 
 int main(int argc, char** argv) {
   eg_error error;
@@ -58,6 +80,7 @@ int main(int argc, char** argv) {
       eg_state_restore(stream, state, eg_state_bytes(stream), &error)) {
     return 1;
   }
+  if (count_traffic() != 100) return 1;
   const int afterwards = calls - while_loading;
   printf("%d %d %d %d\n", while_loading, afterwards, judged, refused);
   eg_model_free(model);

@@ -6,7 +6,7 @@ This file also runs on a device's Python 3.6, so it loads the commands only when
 from typing import Any
 
 from edgeguard_runtime import __version__
-from edgeguard_runtime.detector import Detector, RadioLinks, Result
+from edgeguard_runtime.detector import Detector, RadioLinks, Result, Traffic
 from edgeguard_runtime.errors import (
     BackendError,
     EdgeGuardError,
@@ -26,6 +26,7 @@ __all__ = [
     "RadioLinks",
     "Result",
     "StateError",
+    "Traffic",
     "__version__",
 ]
 

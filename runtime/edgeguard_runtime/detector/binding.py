@@ -1,12 +1,13 @@
 """edgeguard.h in ctypes."""
 
 import ctypes
+import itertools
 import sys
 from ctypes import POINTER, c_char, c_char_p, c_double, c_float, c_int, c_int64, c_size_t
 from ctypes import c_uint32 as u32
 from ctypes import c_void_p as address
 from pathlib import Path
-from typing import Any, Dict, Optional, Type
+from typing import Any, Dict, List, Optional, Type
 
 import numpy as np
 
@@ -69,6 +70,24 @@ class Tick(ctypes.Structure):
     )
 
 
+class TrafficConfig(ctypes.Structure):
+    _fields_ = (("max_nodes", u32), ("max_hosts", u32), ("key", ctypes.c_uint8 * 16))
+
+
+class Frame(ctypes.Structure):
+    _fields_ = (
+        ("time", c_double),
+        ("data", c_char_p),
+        ("captured", u32),
+        ("length", u32),
+        ("link_type", ctypes.c_int32),
+    )
+
+
+class TrafficCounts(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_uint64) for name in ("packets", "not_ip", "malformed"))
+
+
 class Prepared(ctypes.Structure):
     _fields_ = (
         *((name, address) for name in ("features", "edge_features", "sources", "destinations")),
@@ -93,6 +112,13 @@ LINK_REPORT = np.dtype(
     [("time", "f8"), ("src", "i8"), ("dst", "i8"), ("rssi", "f4"), ("pdr", "f4"), ("delay", "f4")],
     align=True,
 )
+FLOW = np.dtype(
+    [(name, "f8") for name in ("time", "duration", "packets", "reply_packets")]
+    + [("bytes", "f8"), ("reply_bytes", "f8"), ("source", "V16"), ("destination", "V16")]
+    + [("source_port", "u2"), ("destination_port", "u2")]
+    + [(name, "u1") for name in ("protocol", "flags", "reply_flags")],
+    align=True,
+)
 
 _SIGNATURES: Dict[str, Any] = {
     "eg_model_load_buffer": (c_int, c_char_p, c_size_t, address, address),
@@ -114,6 +140,17 @@ _SIGNATURES: Dict[str, Any] = {
     "eg_links_place": (c_int, address, c_int64, c_double, c_double, address),
     "eg_links_tick": (c_int, address, c_double, address),
     "eg_links_add": (c_int, address, address, c_size_t, address, address),
+    "eg_traffic_feature": (c_char_p, u32),
+    "eg_traffic_bytes": (c_size_t, address),
+    "eg_traffic_create": (c_int, address, address, c_size_t, address, address),
+    "eg_traffic_add_frame": (c_int, address, address, address, address),
+    "eg_traffic_add_flows": (c_int, address, address, c_size_t, address, address, address),
+    "eg_traffic_drain": (c_int, address, address, address, c_int, address, address, address),
+    "eg_traffic_poll": (address, address, c_double),
+    "eg_traffic_listen": (None, address, c_double),
+    "eg_traffic_node": (c_int64, address, c_char_p),
+    "eg_traffic_address": (address, address, c_int64),
+    "eg_traffic_count": (POINTER(TrafficCounts), address),
     # Not eg_predict: it is given ready-made pointers, and declared types would only slow it.
 }
 
@@ -158,6 +195,11 @@ def stream_config(max_nodes: int, max_edges: Optional[int], period: float) -> St
         f"max_nodes must be an integer from 1 to {MAX_NODES}, max_edges one up to {MAX_EDGES}, "
         "and period a number of seconds."
     )
+
+
+def names(name_at: Any) -> List[str]:
+    """What a function that ends its names with NULL gives for 0, 1, 2, ..."""
+    return [name.decode() for name in iter(map(name_at, itertools.count()).__next__, None)]
 
 
 def pointers(*arrays: np.ndarray) -> Any:

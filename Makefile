@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 NATIVE := $(shell find cpp_ext -type f)
-C_SOURCES := $(filter %.cpp %.h,$(NATIVE)) $(wildcard examples/*.c tests/native/*.c)
+C_SOURCES := $(filter %.cpp %.h,$(NATIVE)) $(wildcard examples/*.c tests/native/*.c benchmarks/*.c)
 
 .PHONY: setup demo test lint format benchmarks pretrained
 
@@ -31,6 +31,7 @@ format: .venv/tools
 # OpenVINO goes in without its dependencies, one of which sends telemetry.
 benchmarks: setup .venv/tools
 	$(PIP) --no-deps openvino
+	$(PIP) pandas
 	rm -rf build/benchmarks
 	$(BIN)/python -m benchmarks
 

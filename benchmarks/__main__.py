@@ -1,10 +1,10 @@
 import sys
 
-from benchmarks import detection, interfaces, latency, location
+from benchmarks import detection, flows, interfaces, latency, location, packets, throughput
+from benchmarks.figures import DATA
 
-results = [module.main() for module in (detection, latency, interfaces)]
-if location.GRENOBLE.exists():
-    results.append(location.main())
-else:
-    print(f"Location was not measured: the trace is not in {location.GRENOBLE}")
+if not DATA.exists():
+    sys.exit(f"{DATA} does not exist. Set EDGEGUARD_DATA, as docs/benchmarks.md says.")
+modules = detection, location, flows, packets, latency, throughput, interfaces
+results = [module.main() for module in modules]
 sys.exit(not all(results))

@@ -4,7 +4,8 @@ import numpy as np
 
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
 from edgeguard_runtime.commands.bench import bench
-from edgeguard_runtime.commands.detect import detect_site
+from edgeguard_runtime.commands.watch.job import Job
+from edgeguard_runtime.commands.watch.sites import watch_site
 from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.detector.model import load_model
 
@@ -25,7 +26,7 @@ def demo() -> None:
     )
 
     rows = [("alarm at", "node", "mode", "score", "claims to be at", "located at", "really at")]
-    alerts = list(detect_site(load_model("dstf-gkan"), site, False, PERIOD_S))
+    alerts = list(watch_site(Job(load_model("dstf-gkan"), tick=PERIOD_S), site))
     for alert in alerts:
         found = alert["edgeguard"]
         node = found["node"]

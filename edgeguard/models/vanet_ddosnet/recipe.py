@@ -1,6 +1,6 @@
 """VANET-DDoSNet++'s loss, augmentation and schedules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -14,6 +14,7 @@ from edgeguard.models.vanet_ddosnet.network import VanetDdosnet
 from edgeguard.models.vanet_ddosnet.options import Options
 from edgeguard.models.vanet_ddosnet.preparation import far_outliers, smote, with_other_pasts
 from edgeguard.training.batches import Batch, Outputs
+from edgeguard.training.recipe import History
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.layers import Width
@@ -28,7 +29,8 @@ class VanetDdosnetRecipe(StratifiedRecipe):
     kinds = ("messages", "records")
     full = Settings(
         teacher=Schedule(epochs=4, steps=125, rate=0.3, rows=64),
-        student=Schedule(epochs=10, steps=250, rows=192),
+        student=Schedule(epochs=10, steps=350, rows=192),
+        teacher_alone=Schedule(epochs=10, steps=300, rate=0.2, rows=96),
         guidance=0.05,
         training_rows=50_000,
         rows_each_epoch=4000,
@@ -72,6 +74,12 @@ class VanetDdosnetRecipe(StratifiedRecipe):
         if self.options.outliers:
             kept[normal] = ~far_outliers(self.data.features[normal])
         return np.logical_or.reduceat(kept, self.data.node_offsets[:-1])
+
+    def batches(
+        self, rows: int, history: History, rng: np.random.Generator, device: torch.device
+    ) -> Iterator[Batch]:
+        """Rows with no past cost less, so a batch takes more of them."""
+        return super().batches(rows * (1 if self.interface.window > 1 else 3), history, rng, device)
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
         graph = batch.graph

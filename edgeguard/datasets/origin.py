@@ -11,7 +11,7 @@ LABELLED = "with the labels given"
 INJECTED = "recorded, assumed clean, with injected attackers"
 
 
-def note_origin(data: Path, **origin: Any) -> None:
+def note_origin(data: Path, /, **origin: Any) -> None:
     """`data` is a folder or a single file."""
     _note_of(data).write_text(json.dumps(origin) + "\n")
 

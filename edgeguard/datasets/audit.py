@@ -59,9 +59,9 @@ def _repeats(*parts: list[Recording]) -> str:
     duplicates = len(rows) - pl.Series(rows).n_unique()
     repeats = np.isin(test, train).sum()
     return (
-        f"{duplicates:,} of {len(rows):,} rows ({duplicates / len(rows):.1%}) have the same features "
-        f"as another. {repeats:,} of {len(test):,} test rows ({repeats / len(test):.1%}) repeat a "
-        "training row."
+        f"{duplicates:,} of {len(rows):,} rows ({duplicates / len(rows):.1%}) have the same "
+        f"features as an earlier row. {repeats:,} of {len(test):,} test rows "
+        f"({repeats / len(test):.1%}) repeat a training row."
     )
 
 
@@ -105,7 +105,7 @@ def _bins(values: np.ndarray) -> np.ndarray:
 
 
 def _accuracy(bins: np.ndarray, labels: np.ndarray) -> float:
-    """Of a lookup table made from the even rows and tried on the odd, all classes weighing alike."""
+    """Of a lookup table made from the even rows and tried on the odd, with classes balanced."""
     counts = np.zeros((2, bins.max() + 1, labels.max() + 1))
     np.add.at(counts, (np.arange(len(bins)) % 2, bins, labels), 1)
     counts = counts[:, :, counts.any(axis=(0, 1))]

@@ -14,6 +14,7 @@ from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.cells import Cells, Text
 from edgeguard_runtime.sources.features import LeftOut, encode, find_features, is_constant, take
+from edgeguard_runtime.sources.layout import read_bytes
 from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.records import (
     Headings,
@@ -37,8 +38,10 @@ _log = logging.getLogger("edgeguard")
 
 
 def fits(path: Path, request: Request) -> bool:
-    """Whether `path` is a table, or a folder with tables in it."""
-    return is_table(path) or any(map(is_table, path.rglob("*")))
+    """Whether `path` is a table or other text, or a folder with tables in it."""
+    if path.is_file():
+        return is_table(path) or b"\0" not in read_bytes(path, 256)
+    return any(map(is_table, path.rglob("*")))
 
 
 def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:
@@ -51,12 +54,15 @@ def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
     _files([*paths, *test_paths])
     sheets = [_read(file, request.features, request) for file in _files(paths)]
+    doubts: list[str] = []
     if request.independent_rows:
         parts, notes = _at_random(sheets, not test_paths, request.seed)
-        doubts, tested_on = [], "a random fifth of the same rows"
+        tested_on = "a random fifth of the same rows"
     else:
         parts, doubts = _by_time(sheets, not test_paths)
         notes, tested_on = [], "a later part of the same data"
+    if not {TRAIN, VALIDATION, *([] if test_paths else [TEST])} <= set(np.unique(np.hstack(parts))):
+        raise InputError(f"{_names(sheets)}: too little to split. Give more rows.")
     features, left_out = _features(sheets, parts, request)
 
     recordings: list[list[Recording]] = [[], [], []]
@@ -69,8 +75,6 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
     if test_paths:
         tests = [_read(file, features, request) for file in _files(test_paths)]
         test, tested_on = _whole(tests, features, request), _description(tests)
-    if not (train and validation and test):
-        raise InputError(f"{_description(sheets)} is too little to split. Give more rows.")
     if unseen := sorted(_classes(test) - _classes(train)):
         doubts.append(f"The test has classes that training lacks: {', '.join(unseen)}.")
 
@@ -214,13 +218,11 @@ def _features(
     rows = [sheet.context.order[part == TRAIN] for sheet, part in zip(sheets, parts, strict=True)]
     tables = [take(sheet.cells, picks) for sheet, picks in zip(sheets, rows, strict=True)]
     found, unfit = find_features(tables)
-    values = np.concatenate(
-        [encode(cells, found, np.arange(len(p))) for cells, p in zip(tables, rows, strict=True)]
-    )
+    values = np.concatenate([encode(s.cells, found, p) for s, p in zip(sheets, rows, strict=True)])
     constant = [name for name, column in zip(found, values.T, strict=True) if is_constant(column)]
     if len(constant) == len(found):
         raise InputError(
-            f"{_description(sheets)}: no column that all files share varies in the training rows. "
+            f"{_names(sheets)}: no column that all files share varies in the training rows. "
             "Give files from one exporter or logger, with columns of measurements."
         )
     left_out = [pair for sheet in sheets for pair in sheet.left_out] + unfit
@@ -252,6 +254,10 @@ def _clues(sheet: Sheet, training: np.ndarray) -> Cells | None:
 def _classes(part: list[Recording]) -> set[str]:
     truths = [recording.truth for recording in part if recording.truth]
     return {truth.classes[label] for truth in truths for label in np.unique(truth.labels)}
+
+
+def _names(sheets: list[Sheet]) -> str:
+    return f"{sheets[0].path}{' and the others' * (len(sheets) > 1)}"
 
 
 def _description(sheets: list[Sheet]) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def read_delimited(path: Path, data: bytes, columns: Sequence[Column]) -> Table 
             return None
     cells = to_cells(found, columns)
     # Beside a decimal comma, a 1.234 that polars has parsed may have meant a thousand.
-    if pl.Float64 in frame.dtypes and has_decimal_comma(cells, columns):
+    if _has_floats(frame) and has_decimal_comma(cells, columns):
         return None
     if cut and last.strip():
         report_cut_line(path, cut_line)
@@ -74,7 +75,10 @@ def _frame(data: bytes, layout: Layout, columns: Sequence[Column]) -> pl.DataFra
         numeric.discard(len(layout.header) - 1)
     # Every column is read, as only then does polars notice a row with too many cells.
     width = max(len(layout.header), len(first))
-    for floats in (numeric, set()):
+    single = {p for c in columns if c.single for p in layout.places.get(c.name, ())}
+    typed = {str(p): pl.Float32 if p in single else pl.Float64 for p in numeric}
+    commas = layout.delimiter != "," and re.search(rb"\d,\d", data[:HEAD_BYTES])
+    for floats in ({},) if commas else (typed, {}):
         try:
             frame = pl.read_csv(
                 data,
@@ -82,8 +86,8 @@ def _frame(data: bytes, layout: Layout, columns: Sequence[Column]) -> pl.DataFra
                 skip_lines=layout.line,
                 separator=layout.delimiter,
                 quote_char='"' if quoted else None,
-                schema={str(p): pl.Float64 if p in floats else pl.String for p in range(width)},
-                null_values={str(p): "-" for p in floats} if b"\t-" in data[:HEAD_BYTES] else None,
+                schema={str(p): floats.get(str(p), pl.String) for p in range(width)},
+                null_values=dict.fromkeys(floats, "-") if layout.delimiter == "\t" else None,
                 encoding="utf8-lossy",
             )
         except pl.exceptions.PolarsError:
@@ -95,6 +99,10 @@ def _frame(data: bytes, layout: Layout, columns: Sequence[Column]) -> pl.DataFra
             return None
         return frame[:, : len(layout.header)]
     return None
+
+
+def _has_floats(frame: pl.DataFrame) -> bool:
+    return any(dtype.is_float() for dtype in frame.dtypes)
 
 
 def _is_float(cell: str) -> bool:
@@ -115,7 +123,7 @@ def _data_rows(
 ) -> np.ndarray | None:
     """Masks all but blank rows and repeats of the header. None if a row is too short."""
     kept = np.ones(frame.height, bool)
-    if pl.Float64 not in frame.dtypes:
+    if not _has_floats(frame):
         place = next(p for p in reversed(range(frame.width)) if heading_key(layout.header[p]))
         keys = frame[:, place].str.replace_all(r"[^\w%]|_", "").str.to_lowercase()
         for row in (keys == heading_key(layout.header[place])).arg_true():

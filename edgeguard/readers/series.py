@@ -27,11 +27,11 @@ def _cells(series: pl.Series, kind: Kind) -> Text | np.ndarray:
     if kind is Kind.TIME and series.dtype in (pl.Datetime, pl.Date):
         return series.dt.epoch("us").to_numpy() / 1e6
     if not kind.is_text and series.dtype.is_numeric():
-        return series.cast(pl.Float64).to_numpy()
+        return (series if series.dtype == pl.Float32 else series.cast(pl.Float64)).to_numpy()
     series = series.cast(pl.String)
     if kind.is_text:
         return _text(series)
-    dated = kind is Kind.TIME and is_date((series.drop_nulls().first() or "").strip())
+    dated = kind is Kind.TIME and is_date(str(series.drop_nulls().first()).strip())
     values = _dates(series) if dated else _numbers(series)
     return _text(series) if values is None else values
 

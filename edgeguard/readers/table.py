@@ -15,13 +15,19 @@ from edgeguard_runtime.sources.cells import Table
 from edgeguard_runtime.sources.columns import Column, match_columns
 from edgeguard_runtime.sources.exporters import EVE_EVENT, EVE_FLOW
 from edgeguard_runtime.sources.json_lines import Key, is_json_lines, json_layout
-from edgeguard_runtime.sources.layout import Layout, read_bytes, report_cut_line, require_columns
+from edgeguard_runtime.sources.layout import (
+    Layout,
+    is_parquet,
+    read_bytes,
+    report_cut_line,
+    require_columns,
+)
 from edgeguard_runtime.sources.table import read_csv
 
 
 def read_table(path: Path, columns: Sequence[Column]) -> Table:
     """Gives what `read_csv` gives, errors and warnings included, but faster. Also reads Parquet."""
-    if read_bytes(path, 4) == b"PAR1":
+    if is_parquet(read_bytes(path, 4)):
         return _read_parquet(path, columns)
     if not columns:
         return read_csv(path, columns)

@@ -76,7 +76,7 @@ class Table:
         self.layout = layout
         self.lines = lines
         self.text: Dict[str, Text] = {}
-        self.numbers: Dict[str, np.ndarray] = {}  # float64; NaN if missing; times in seconds
+        self.numbers: Dict[str, np.ndarray] = {}  # NaN if missing; times in seconds
         decimal_comma = has_decimal_comma(cells, columns)
         for column in columns:
             if column.name not in cells:

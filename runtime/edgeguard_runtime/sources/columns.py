@@ -25,6 +25,7 @@ class Column(NamedTuple):
     required: bool = True  # the heading must be there; its cells may still be empty
     heading: Optional[str] = None  # the user's choice, in place of the name and the aliases
     per_second: float = 1  # of a time that is written as a number
+    single: bool = False  # float32 is precise enough, and a reader may give that
     advice: str = ""  # ends an error about a cell
 
     @property

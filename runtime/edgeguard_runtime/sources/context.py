@@ -9,7 +9,7 @@ from edgeguard_runtime.sources import exporters
 from edgeguard_runtime.sources.cells import Table, Text, outside
 from edgeguard_runtime.sources.columns import Column, Kind
 from edgeguard_runtime.sources.features import category
-from edgeguard_runtime.sources.labels import class_name
+from edgeguard_runtime.sources.labels import class_name, is_binary
 from edgeguard_runtime.sources.recording import NORMAL
 from edgeguard_runtime.sources.roles import MAYBE_LABELS, Header, Headings, per_second
 from edgeguard_runtime.sources.table import TableReader
@@ -83,28 +83,23 @@ class ContextColumns:
         if not self.labels or self.labels[0] not in table.text:
             return []
         normal = _classes(table, self.labels).where(NORMAL.__eq__)
-        agreeing = [
-            heading
-            for heading in self.maybe_labels
-            if heading in table.text
-            and np.array_equal(
-                _classes(table, [heading, *self.labels]).where(NORMAL.__eq__), normal
-            )
-        ]
-        first = table.text[self.labels[0]].map(class_name)
-        binary = len(set(first.distinct) - {NORMAL, ""}) <= 1
-        return (
-            agreeing + self.labels
-            if binary and not self.label_is_chosen
-            else self.labels + agreeing
-        )
+        found = list(self.labels)
+        for heading in self.maybe_labels:
+            if heading in table.text and heading not in found:
+                agrees = _classes(table, [heading, *self.labels]).where(NORMAL.__eq__) == normal
+                # Where all rows are one named attack, any column of words would agree.
+                if agrees.all() and (normal.any() or is_binary(table.text[found[0]].distinct)):
+                    found.append(heading)
+        if self.label_is_chosen:
+            return found
+        return sorted(found, key=lambda heading: is_binary(table.text[heading].distinct))
 
     def context(self, table: Table) -> Context:
         order, times = np.arange(len(table.lines)), None
         if self.time and self.timed:
             order = _time_order(table, self.time)
             times = table.numbers[self.time][order]
-        labels = self.labels_in(table)
+        labels = self.labels_in(table)[: 1 if self.label_is_chosen else None]
         return Context(
             order,
             table.rows[order],

@@ -17,7 +17,8 @@ STARTS = ("flow.start", "flow_start_timestamp", "bidirectional_first_seen_ms", "
 PER_SECOND = {"flow_start_timestamp": 1e6, "flow_end_timestamp": 1e6}
 SENDERS = ("src_ip", "source_ip", "id.orig_h", "ip.src_host", "ip.src", "src_addr", "saddr")
 RECEIVERS = (
-    "dst_ip", "dest_ip", "destination_ip", "id.resp_h", "ip.dst_host", "ip.dst", "dst_addr", "daddr",
+    "dst_ip", "dest_ip", "destination_ip", "id.resp_h", "ip.dst_host", "ip.dst", "dst_addr",
+    "daddr",
 )  # fmt: skip
 SOURCE_PORTS = ("src_port", "source_port", "id.orig_p")
 DESTINATION_PORTS = ("dst_port", "dest_port", "destination_port", "id.resp_p")
@@ -28,7 +29,7 @@ FREE_TEXT, COPY = "free text", "a copy of another column"
 
 # Columns that are never features, and whose names do not say so.
 NOT_FEATURES = {
-    ADDRESS: (*SENDERS, *RECEIVERS, "arp.dst.proto_ipv4", "arp.src.proto_ipv4", "srcip", "dstip"),
+    ADDRESS: (*SENDERS, *RECEIVERS, "arp.dst.proto_ipv4", "arp.src.proto_ipv4"),
     PORT: (*SOURCE_PORTS, *DESTINATION_PORTS, "tcp.srcport", "tcp.dstport", "dsport"),
     IDENTIFIER: (
         "tunnel_parents", "udp.stream", "tcp.stream", "pcap_cnt", "in_iface", "interface", "vlan",

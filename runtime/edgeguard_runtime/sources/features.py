@@ -16,7 +16,7 @@ from edgeguard_runtime.sources.roles import Header
 LeftOut = List[Tuple[str, str]]  # a heading, and why
 
 MAX_CATEGORIES = 32
-_BLOCK_ROWS = 4096  # turned from columns into rows while they are in cache
+_BLOCK_ROWS = 2000  # turned from columns into rows while they are in cache
 _PROTOCOL_NAMES = {str(number): name for name, number in exporters.PROTOCOLS.items()}
 _ADDRESS = re.compile(
     r"\d+(\.\d+){3}(:\d+)?|[\da-f]{0,4}([:-][\da-f]{0,4}){5,7}|[\da-f:]*::[\da-f:]*"
@@ -87,7 +87,7 @@ def columns_of(header: Header, features: Sequence[str]) -> Dict[str, Tuple[str, 
         raise InputError(
             f"{header.path} lacks columns that the model needs: "
             f"{', '.join(map(repr, missing[:12]))}{more}. "
-            "Use the exporter or logger that the model was trained on, or train on this one's files."
+            "Use the exporter or logger that the model was trained on, or train on these files."
         )
     return found
 
@@ -98,13 +98,17 @@ def encode(cells: Cells, features: Sequence[str], order: np.ndarray) -> np.ndarr
         return np.empty((len(order), 0), np.float32)
     columns = [_values(cells, feature) for feature in features]
     count = len(columns[0])
-    matrix = np.empty((count, len(columns)), np.float32)
+    # Rows that `order` leaves out land in a spare one.
+    places = np.full(count, len(order), np.int64)
+    places[order] = np.arange(len(order))
+    matrix = np.empty((len(order) + 1, len(columns)), np.float32)
     for start in range(0, count, _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
         with np.errstate(over="ignore"):
-            block = np.array([c[start : start + _BLOCK_ROWS] for c in columns], np.float32)
+            block = np.array([column[rows] for column in columns], np.float32)
         block[np.isinf(block)] = np.nan
-        matrix[start : start + _BLOCK_ROWS] = block.T
-    return matrix if np.array_equal(order, np.arange(count)) else matrix.take(order, axis=0)
+        matrix[places[rows]] = block.T
+    return matrix[:-1]
 
 
 def _values(cells: Cells, feature: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from edgeguard_runtime.sources.columns import Column, Kind
 from edgeguard_runtime.sources.context import ContextColumns, time_column
 from edgeguard_runtime.sources.exporters import COUNTERS, PROTOCOLS, Counters
 from edgeguard_runtime.sources.numerals import is_missing
-from edgeguard_runtime.sources.roles import Header, Headings
+from edgeguard_runtime.sources.roles import USUAL, Header, Headings
 from edgeguard_runtime.sources.table import TableReader, read_csv
 
 FLAGS = {"FIN": 1, "SYN": 2, "RST": 4, "PSH": 8, "ACK": 16, "URG": 32}
@@ -23,7 +23,7 @@ _ETHERNET_BYTES, _IPV4_BYTES, _IPV6_BYTES, _TCP_BYTES, _UDP_BYTES = 14, 20, 40, 
 
 
 class Flows(NamedTuple):
-    """In order of their start. Of two columns, the first is the sender's and the second the reply."""
+    """In order of their start. Pairs of columns are from the sender, then back to it."""
 
     path: Path
     rows: np.ndarray  # int64; each flow's data row in the file, from 0
@@ -41,14 +41,14 @@ class Flows(NamedTuple):
 
 
 def has_flows(
-    path: Union[str, Path], headings: Headings = Headings(), read_table: TableReader = read_csv
+    path: Union[str, Path], headings: Headings = USUAL, read_table: TableReader = read_csv
 ) -> bool:
     """Whether the header has times, addresses and packet counts."""
     return not _lacking(_header(Path(path), read_table), headings)
 
 
 def read_flows(
-    path: Union[str, Path], headings: Headings = Headings(), read_table: TableReader = read_csv
+    path: Union[str, Path], headings: Headings = USUAL, read_table: TableReader = read_csv
 ) -> Flows:
     header = _header(Path(path), read_table)
     counters, lacking = _counters(header), _lacking(header, headings)
@@ -59,13 +59,11 @@ def read_flows(
         )
     known = ContextColumns(header, headings._replace(node=None), timed=True)
     table = known.read(read_table, _columns(header, counters))
-    order, rows, times, senders, receivers, labels, *optional = known.context(table)
+    context = known.context(table)
+    order, rows, times, senders, receivers, labels = context[:6]
     assert times is not None and senders and receivers
-    defaults = np.uint16(0), np.uint16(0), np.uint8(counters.protocol)
-    source_ports, destination_ports, protocols = (
-        np.full(len(rows), default, default.dtype) if column is None else column
-        for column, default in zip(optional, defaults)
-    )
+    protocols = _or(context.protocols, np.full(len(rows), counters.protocol, np.uint8))
+    no_ports = np.zeros(len(rows), np.uint16)
 
     def numbers(*names: str) -> np.ndarray:
         return np.column_stack([_numbers(table, header.find(name))[order] for name in names])
@@ -88,14 +86,18 @@ def read_flows(
         np.fmax(durations, 0),
         senders,
         receivers,
-        source_ports,
-        destination_ports,
+        _or(context.source_ports, no_ports),
+        _or(context.destination_ports, no_ports),
         protocols,
         packets,
         sizes,
         flags,
         labels,
     )
+
+
+def _or(column: Optional[np.ndarray], default: np.ndarray) -> np.ndarray:
+    return default if column is None else column
 
 
 def _header(path: Path, read_table: TableReader) -> Header:

@@ -1,17 +1,25 @@
 """Which labels mean that nothing is wrong."""
 
+from typing import Iterable
+
 from edgeguard_runtime.sources.numerals import is_missing, plain_integer
 from edgeguard_runtime.sources.recording import NORMAL
 
 _NORMAL = frozenset(
     ("normal", "benign", "benign_final", "benigntraffic", "legitimate", "none", "no", "false", "0")
 )
+_JUST_ATTACK = ("1", "true", "yes", "attack", "malicious", "anomaly", "anomalous", "abnormal")
 
 
 def is_normal(label: str) -> bool:
     """Every other label is an attack, whether or not a model knows it."""
     # The KDD data sets end each label with a full stop.
     return plain_integer(label.strip()).rstrip(".").lower() in _NORMAL
+
+
+def is_binary(labels: Iterable[str]) -> bool:
+    """Whether these only say if there is an attack, and not which."""
+    return all(class_name(label).lower() in (NORMAL, "", *_JUST_ATTACK) for label in labels)
 
 
 def class_name(label: str) -> str:

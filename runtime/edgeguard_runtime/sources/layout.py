@@ -50,13 +50,17 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
     return zeek_to_tsv(path, data) if is_zeek_log(data) else data
 
 
+def is_parquet(data: bytes) -> bool:
+    return data.startswith(b"PAR1")
+
+
 def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
 def find_layout(path: Path, data: bytes, columns: Sequence[Column]) -> Layout:
     """The header is the line that, split by some delimiter, names most of the columns."""
-    if data.startswith(b"PAR1"):
+    if is_parquet(data):
         raise InputError(f"{path} is Parquet, which needs polars. Install it, or convert to CSV.")
     lines = [
         line.decode("utf-8-sig", "surrogateescape").translate(_LATIN_1)

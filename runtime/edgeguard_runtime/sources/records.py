@@ -13,6 +13,7 @@ from edgeguard_runtime.sources.context import NO_ORDER, Context, ContextColumns
 from edgeguard_runtime.sources.features import LeftOut, columns_of, encode, find_features
 from edgeguard_runtime.sources.recording import NORMAL, Recording, Truth
 from edgeguard_runtime.sources.roles import (
+    USUAL,
     Header,
     Headings,
     feature_name,
@@ -63,9 +64,8 @@ class Sheet(NamedTuple):
     left_out: LeftOut
 
     def records(self, features: Sequence[str]) -> Records:
-        order, *context = self.context
-        matrix = encode(self.cells, features, order)
-        return Records(self.path, *context, list(features), matrix, self.left_out)
+        matrix = encode(self.cells, features, self.context.order)
+        return Records(self.path, *self.context[1:], list(features), matrix, self.left_out)
 
 
 def is_table(path: Path) -> bool:
@@ -94,7 +94,7 @@ def table_files(path: Union[str, Path]) -> List[Path]:
 def read_records(
     path: Union[str, Path],
     features: Optional[Sequence[str]] = None,
-    headings: Headings = Headings(),
+    headings: Headings = USUAL,
     read_table: TableReader = read_csv,
     timed: bool = True,
 ) -> Records:
@@ -118,7 +118,9 @@ def read_sheet(
     if features is None:
         return _discover(header, known, read_table)
     wanted = {
-        name: Column(heading, Kind.CATEGORY if one_hot else Kind.NUMBER, heading=heading)
+        name: Column(
+            heading, Kind.CATEGORY if one_hot else Kind.NUMBER, heading=heading, single=True
+        )
         for name, (heading, one_hot) in columns_of(header, features).items()
     }
     table = known.read(read_table, wanted.values())
@@ -172,15 +174,18 @@ def _truth(labels: Text) -> Optional[Truth]:
 
 def _discover(header: Header, known: ContextColumns, read_table: TableReader) -> Sheet:
     reasons = {h: known.reason(h) or why_not_a_feature(h) for h in header.headings}
+    for heading in header.headings:
+        if not reasons[heading] and header.find(feature_name(heading)) != heading:
+            reasons[heading] = "another column goes by its name"
     wanted = {
         feature_name(h): Column(h, Kind.CATEGORY if is_category(h) else Kind.EITHER, heading=h)
         for h, reason in reasons.items()
         if reason in (None, exporters.DISGUISE)
     }
     table = known.read(read_table, wanted.values())
-    cells, disguised = _cells(table, wanted), {}
+    cells, disguised, labels = _cells(table, wanted), {}, known.labels_in(table)
     for name, column in wanted.items():
-        if column.name in known.labels_in(table):
+        if column.name in labels:
             reasons[column.name] = exporters.LABEL
         elif _counts_rows(cells[name]):
             reasons[column.name] = exporters.IDENTIFIER

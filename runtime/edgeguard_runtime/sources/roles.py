@@ -6,21 +6,20 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources import exporters
-from edgeguard_runtime.sources.columns import NODE, TIME, heading_key
+from edgeguard_runtime.sources.columns import NODE, heading_key
 
-# A column that names the class comes before one that may only say whether there is an attack.
 LABELS = (
-    "detailed-label", "attack_type", "attack_cat", "attack_name", "attack", "class", "label",
+    "detailed-label", "attack_type", "attack_cat", "attack_name", "label", "attack",
     "attack_label", "is_attack", "anomaly", "is_anomaly",
 )  # fmt: skip
-# These are labels only where they agree with one.
-MAYBE_LABELS = ("type", "category")
+# Beside one of those, these are labels only if they agree with it on what is normal.
+MAYBE_LABELS = ("type", "category", "class")
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "\u00b5s": 1e6, "\u03bcs": 1e6, "ns": 1e9}
 _TIMES = [
     *exporters.STARTS,
-    *(name + unit for name in TIME.names for unit in ("", *_PER_SECOND)),
-    "start_time",
+    *(name + unit for name in ("time", "timestamp") for unit in ("", *_PER_SECOND)),
+    *("datetime", "ts", "seconds", "start_time", "date"),
 ]
 _NAMES = {heading_key(other): names[0] for names in exporters.SYNONYMS for other in names}
 _REASONS = {
@@ -41,6 +40,7 @@ _PATTERNS = (
     (exporters.PORT, r"(.* )?(port|sport|dport)"),
     (exporters.TIMESTAMP, r"(.* )?(timestamp|time stamp|datetime|date|(first|last) seen)( .*)?"),
     (exporters.TIMESTAMP, r"(start|end|stop|unix|epoch|utc|local|gps) time( \w+)?|epoch"),
+    (exporters.TIMESTAMP, r"time (secs?|seconds|min|minutes|h|hours|days|utc|local)"),
     (exporters.SEQUENCE, r"(.* )?(seq|sequence|checksum|crc)( (le|raw|no|num|number))?"),
     (exporters.LABEL, r"(.* )?labels?( .*)?"),
 )
@@ -52,6 +52,9 @@ class Headings(NamedTuple):
     time: Optional[str] = None
     node: Optional[str] = None
     label: Optional[str] = None
+
+
+USUAL = Headings()
 
 
 class Header:
@@ -75,7 +78,10 @@ class Header:
         return [heading for heading in found if heading]
 
     def time(self, chosen: Optional[str]) -> Optional[str]:
-        return self._chosen(chosen, "--time") if chosen else self.find(*_TIMES)
+        if chosen:
+            return self._chosen(chosen, "--time")
+        # A capital T is a temperature.
+        return self.find(*_TIMES) or ("t" if "t" in self.headings else None)
 
     def node(self, chosen: Optional[str]) -> Optional[str]:
         if chosen:
@@ -84,7 +90,9 @@ class Header:
         return self.find(*exporters.SENDERS, *(name for name in NODE.names if name != "id"))
 
     def labels(self, chosen: Optional[str]) -> List[str]:
-        return [self._chosen(chosen, "--label")] if chosen else self.find_all(LABELS)
+        if chosen:
+            return [self._chosen(chosen, "--label")]
+        return self.find_all(LABELS) or self.find_all(["class"])
 
     def _chosen(self, name: str, option: str) -> str:
         heading = self.find(name)

@@ -55,8 +55,8 @@ NFSTREAM = {
     "protocol": 6,
     "bidirectional_first_seen_ms": 1706708700000,
     "bidirectional_duration_ms": 1500,
-    **{f"src2dst_{k}": v for k, v in dict(packets=3, bytes=262, rst_packets=0).items()},
-    **{f"dst2src_{k}": v for k, v in dict(packets=2, bytes=108, rst_packets=1).items()},
+    **{f"src2dst_{k}": v for k, v in {"packets": 3, "bytes": 262, "rst_packets": 0}.items()},
+    **{f"dst2src_{k}": v for k, v in {"packets": 2, "bytes": 108, "rst_packets": 1}.items()},
     **{f"{way}_{flag}_packets": 1 for way in ("src2dst", "dst2src") for flag in ("syn", "ack")},
 }
 OCPP = {

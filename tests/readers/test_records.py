@@ -147,7 +147,7 @@ def test_chosen_columns(read):
     records = read("when_ms,car,y,T\n1500,007,ok,3\n", headings=Headings("when ms", "CAR", "y"))
     assert (records.times.tolist(), records.senders.cells()) == ([1.5], ["007"])
     assert (records.labels.cells(), records.feature_names) == (["ok"], ["T"])
-    with pytest.raises(InputError, match="no column 'truck'. Give --node one of"):
+    with pytest.raises(InputError, match=r"no column 'truck'\. Give --node one of"):
         read(CLEAN, headings=Headings(node="truck"))
 
 
@@ -185,7 +185,9 @@ def test_a_row_with_no_time_is_dropped_and_reported(read, caplog):
         ("time,x\n1,2\n2,3\n3,ERR\n", "line 4: x 'ERR' is not a number"),
         ("time,x\n1,2\n2,3,4\n3,5\n", "line 3: the header has 2 cells"),
         ("time,x,y\n1,2,3\n2,3\n3,5,6\n", "line 3: the header has 3 cells"),
+        ("time,x\n1,2 V\n2,3 V\n", "line 2: x '2 V' is not a number"),
         ("time,x\n", "has no rows"),
+        ('[\n {"x": 1}\n]\n', "line 1: .* is not a JSON object"),
         ("src_port,x\n70000,1\n", "line 2: src_port 70000 is not a port"),
         ('{"x": 1}\n{"x": \n{"x": 2}\n', "line 2: .* is not a JSON object"),
         ('{"x": 1}\n{"x": 2}\n{"x": "high"}\n', "line 3: x 'high' is not a number"),

@@ -180,7 +180,7 @@ def has_decimal_comma(cells: Cells, columns: Sequence[Column]) -> bool:
 def _is_words(text: Text) -> bool:
     """A stray word among numbers is a fault to report, and does not make them a category."""
     filled = [cell for cell in text.distinct if not is_missing(cell)]
-    return bool(filled) and 2 * sum(map(is_meant_as_number, filled)) <= len(filled)
+    return bool(filled) and 2 * sum(map(is_meant_as_number, filled)) < len(filled)
 
 
 def outside(values: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -23,9 +23,10 @@ Key = Tuple[str, ...]  # from the outermost object inwards
 
 
 def is_json_lines(data: bytes) -> bool:
+    """True also of other JSON, so that it is refused as what it is."""
+    head = decode(data[:HEAD_BYTES])
     # A k7 trace is one line of JSON above a CSV file.
-    lines = decode(data[:HEAD_BYTES]).strip().split("\n", 1)
-    return all(line.lstrip().startswith("{") for line in lines)
+    return bool(re.match(r"\s*(\[\s*)?\{", head)) and not re.match(r".*\}\r?\n\w", head)
 
 
 def read_json_lines(path: Path, data: bytes, columns: Sequence[Column]) -> Table:

@@ -1,5 +1,6 @@
 """Which labels mean that nothing is wrong."""
 
+import unicodedata
 from typing import Iterable
 
 from edgeguard_runtime.sources.numerals import is_missing, plain_integer
@@ -14,7 +15,9 @@ _JUST_ATTACK = ("1", "true", "yes", "attack", "malicious", "anomaly", "anomalous
 def is_normal(label: str) -> bool:
     """Every other label is an attack, whether or not a model knows it."""
     # The KDD data sets end each label with a full stop.
-    return plain_integer(label.strip()).rstrip(".").lower() in _NORMAL
+    return (
+        plain_integer(unicodedata.normalize("NFKC", label).strip()).rstrip(".").lower() in _NORMAL
+    )
 
 
 def is_binary(labels: Iterable[str]) -> bool:

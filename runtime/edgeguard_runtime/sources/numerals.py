@@ -6,7 +6,7 @@ from typing import Iterable
 
 MISSING = ("", "-", "na", "n/a", "#n/a", "null", "none", "(empty)")
 _HEXADECIMAL = re.compile(r"0x[\da-fA-F]{1,16}")
-_MEANT_AS_NUMBER = re.compile(r"[-+\u2212(]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?[%)]?")
+_MEANT_AS_NUMBER = re.compile(r"[-+\u2212(]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?([%)]|\s\S{1,5})?")
 _WITH_COMMA = re.compile(r"[-+\u2212]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -24,7 +24,7 @@ def is_missing(text: str) -> bool:
 
 
 def is_meant_as_number(text: str) -> bool:
-    """True also of some that `parse_number` refuses, such as 1,234.5, but not of an address."""
+    """True also of some that `parse_number` refuses, such as 1,234.5 or 3 V; not of an address."""
     if _HEXADECIMAL.fullmatch(text):
         return True
     return text.count(".") < 3 and _MEANT_AS_NUMBER.fullmatch(text) is not None

@@ -10,7 +10,7 @@ from edgeguard_runtime.sources import exporters
 from edgeguard_runtime.sources.cells import Cells, Table, Text
 from edgeguard_runtime.sources.columns import Column, Kind
 from edgeguard_runtime.sources.context import NO_ORDER, Context, ContextColumns
-from edgeguard_runtime.sources.features import LeftOut, columns_of, encode, find_features
+from edgeguard_runtime.sources.features import LeftOut, columns_of, encode, find_features, take
 from edgeguard_runtime.sources.recording import NORMAL, Recording, Truth
 from edgeguard_runtime.sources.roles import (
     USUAL,
@@ -102,7 +102,7 @@ def read_records(
     sheet = read_sheet(Path(path), features, headings, read_table, timed)
     if features is not None:
         return sheet.records(features)
-    found, left_out = find_features([sheet.cells])
+    found, left_out = find_features([take(sheet.cells, sheet.context.order)])
     return sheet._replace(left_out=sheet.left_out + left_out).records(found)
 
 

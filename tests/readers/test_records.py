@@ -242,7 +242,7 @@ def test_parquet(write, tmp_path):
         read_records(write(path.read_bytes()[:-20]), read_table=read_table)
 
 
-@pytest.mark.parametrize(("copies", "loaded"), [(1, False), (30_000, True)])
+@pytest.mark.parametrize(("copies", "loaded"), [(1, False), (50_000, True)])
 def test_polars_is_loaded_for_large_files_only(write, copies, loaded):
     path = write(gzip.compress((HEADER + LATE * copies).encode()), "table.csv.gz")
     script = (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgeguard.commands import function
-from edgeguard.commands.detect import fastest_table_reader
+from edgeguard.readers.fastest import fastest_table_reader
 from edgeguard_runtime.commands import arguments, parser
 from edgeguard_runtime.commands.text import table
 

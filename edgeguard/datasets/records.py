@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeguard.datasets.audit import audit, row_hashes
-from edgeguard.datasets.request import Request
+from edgeguard.datasets.request import Request, refuse_repeats
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError
@@ -96,16 +96,13 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
 
 def _files(paths: Sequence[Path]) -> list[Path]:
     files = [file for path in paths for file in table_files(path)]
-    for file, count in Counter(file.resolve() for file in files).items():
-        if count > 1:
-            raise InputError(f"{file} is given twice, or for both training and testing.")
+    refuse_repeats(files)
     return files
 
 
 def _read(path: Path, features: Sequence[str] | None, request: Request) -> Sheet:
     timed = not (request.rate or request.independent_rows)
-    headings = Headings(request.time, request.node, request.label)
-    sheet = read_sheet(path, features, headings, read_table, timed)
+    sheet = read_sheet(path, features, request.headings, read_table, timed)
     if sheet.context.labels is None or not _labelled(sheet).any():
         raise InputError(
             f"{path} has no labels, which training and evaluation need. "

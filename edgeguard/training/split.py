@@ -39,7 +39,7 @@ class Split:
         if familiar := tested & _attackers(self.train):
             found.append(
                 f"{len(familiar)} of the test's {len(tested)} attackers also attack in training, "
-                "which flatters the scores. Give other sites with --test."
+                "which flatters the scores. Give other data with --test."
             )
         periods = [recording.period for recording in self.train]
         if max(periods) > 1.5 * min(periods):

@@ -51,7 +51,8 @@ def _data(model: str) -> tuple[list[Path], list[Path]]:
         return [simulated("training", seed=1, sites=40, ticks=200)], [unseen_sites()]
     if model == "graphfed":
         captures = simulated("captures", "traffic", seed=1, sites=1200)
-        return [captures, flow_logs()], [simulated("unseen-captures", "traffic", seed=2, sites=150)]
+        brief = simulated("brief-captures", "traffic", seed=3, sites=1800, seconds=12)
+        return [captures, brief, flow_logs()], [simulated("unseen-captures", "traffic", seed=2, sites=150)]
     return [DATA / "flows" / "cic-ddos2019"], []
 
 

@@ -13,7 +13,7 @@ from edgeguard.compression.quantise import quantise
 from edgeguard.evaluation.metrics import Prediction, attack_scores, choose_threshold, flag, measure
 from edgeguard.evaluation.runtime import locations_in
 from edgeguard.training.settings import Settings
-from edgeguard.training.batches import device_of, predict, sample_batch
+from edgeguard.training.batches import device_of, predict
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.loop import Trainer
 from edgeguard.training.observe import fit_scalers
@@ -47,7 +47,7 @@ class Stages:
         recipe = self._trainer.recipe
         torch.manual_seed(self._settings.seed)
         teacher = recipe.build(recipe.paper).to("cuda" if torch.cuda.is_available() else "cpu")
-        fit_scalers(teacher, sample_batch(recipe.data, device_of(teacher)))
+        fit_scalers(teacher, recipe.sample(device_of(teacher)))
         alone = self._settings.teacher_alone if self._settings.size == "paper" else None
         history = self._trainer.fit("teacher", teacher, alone or self._settings.teacher)
         self._judge("teacher", teacher, dict(recipe.paper), history)
@@ -69,7 +69,7 @@ class Stages:
                 self._judge(name, student, widths, history)
             if settings.quantised:
                 name = f"int8{suffix}"
-                quantise(student, sample_batch(recipe.data, device_of(student)))
+                quantise(student, recipe.sample(device_of(student)))
                 history = self._trainer.fit(name, student, settings.quantised, guidance)
                 self._judge(name, student, widths, history)
             elif attempt and attempt == len(ladder):

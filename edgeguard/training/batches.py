@@ -29,6 +29,20 @@ class Batch:
     def through(self, network: nn.Module) -> Outputs:
         return network(self.features, self.edge_features, self.graph)
 
+    def only(self, kept: Tensor) -> "Batch":
+        """The masked rows, and the edges among them. There must be no recurrent state."""
+        graph, rows = self.graph, kept.nonzero()[:, 0]
+        edges, number = (kept[graph.sources] & kept[graph.destinations]).nonzero()[:, 0], kept.cumsum(0) - 1
+        ends = number[graph.sources[edges]], number[graph.destinations[edges]]
+        return Batch(
+            self.features[rows],
+            self.edge_features[edges],
+            Graph(*ends, graph.steps[rows], number[rows], graph.windows[rows]),
+            self.rows[rows.cpu().numpy()],
+            self.labels[rows],
+            None if self.locations is None else self.locations[rows],
+        )
+
 
 def gather(data: Dataset, ticks: np.ndarray, device: torch.device) -> Batch:
     """Ticks from anywhere, with their windows but no recurrent state."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgeguard.training.batches import Batch, Outputs, random_batches
+from edgeguard.training.batches import Batch, Outputs, random_batches, sample_batch
 from edgeguard.training.dataset import Dataset, ranges
 from edgeguard.training.settings import Settings
 from edgeguard_export.layers import Width
@@ -74,6 +74,10 @@ class Recipe(ABC):
     ) -> Iterator[Batch]:
         """An epoch's endless supply."""
         return random_batches(self.data, rows, rng, device)
+
+    def sample(self, device: torch.device) -> Batch:
+        """What scalers and INT8 ranges are fitted to."""
+        return sample_batch(self.data, device)
 
     def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
         return batch

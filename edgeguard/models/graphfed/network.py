@@ -10,6 +10,7 @@ from edgeguard_export.layers import Dense, Graph, GraphAttention, SignedLog, Sta
 from edgeguard_export.targets.egm import Interface
 
 _ROUNDS = 2
+_Z_LIMIT = 16.0
 
 
 class GraphFed(nn.Module):
@@ -21,7 +22,7 @@ class GraphFed(nn.Module):
         rounds = _ROUNDS if options.graph and edge_features else 0
 
         self.tame_hosts = SignedLog(features)
-        self.scale_hosts = Standardise(features, max_correlation=options.max_correlation)
+        self.scale_hosts = Standardise(features, _Z_LIMIT, max_correlation=options.max_correlation)
         self.scale_edges = (
             nn.Sequential(SignedLog(edge_features), Standardise(edge_features)) if rounds else None
         )

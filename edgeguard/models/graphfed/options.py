@@ -12,5 +12,6 @@ class Options:
     anomaly: bool = True  # the mean absolute z-score flags a host too
     max_correlation: float = 0.95  # above which the later of two features is dropped; 1 keeps all
 
+    noise: float = 0.15  # the most by which training scales a feature, as a logarithm
     weight_decay: float = 0.01
     sparsity: float = 3e-5  # weight in the loss

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,19 +17,23 @@ from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.layers import Width
 from edgeguard_export.targets.egm import Interface, Rule
 
+_SILENT_SHARE = 0.1
+_SAMPLE_ROWS = 200_000
+
 
 class GraphFedRecipe(StratifiedRecipe):
     name = "graphfed"
     kinds = ("traffic", "records")
     full = Settings(
-        teacher=Schedule(epochs=10, steps=200, rows=1500),
-        student=Schedule(epochs=12, steps=500, rows=1500),
-        guidance=0.25,
+        teacher=Schedule(epochs=10, steps=100, rows=5000),
+        student=Schedule(epochs=12, steps=600, rows=6000),
+        guidance=0.05,
+        rows_each_epoch=150_000,
     )
     quick = Settings(
         teacher=Schedule(epochs=2, steps=100, rows=1000),
         student=Schedule(epochs=2, steps=200, rows=1000),
-        guidance=0.25,
+        guidance=0.05,
         training_rows=200_000,
         loss_budget=0.1,
         widenings=(1,),
@@ -48,9 +53,27 @@ class GraphFedRecipe(StratifiedRecipe):
         return interface if interface.edge_features else replace(interface, hold_ticks=0)
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        # A busy server or a victim is one row among hundreds of its clients, and matters more.
-        weights = batch.graph.degrees[:, 0].clamp(min=1)
-        return {"class": self.cross_entropy(outputs["probabilities"], batch.labels, weights)}
+        return {"class": self.cross_entropy(outputs["probabilities"], batch.labels, self._bulk(batch))}
+
+    def sample(self, device: torch.device) -> Batch:
+        """Rows as the loss weighs them. Fitted to all alike, scalers would clamp every server."""
+        rng = np.random.default_rng(0)
+        batch = next(self.batches(_SAMPLE_ROWS, [], rng, device))
+        bulk = self._bulk(batch)
+        return batch.only(bulk.new_tensor(rng.random(len(bulk))) < bulk / bulk.quantile(0.99))
+
+    def augment(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        """Most of a flood's hosts look alike, and pass no message on, so a few stand for the rest.
+        Noise keeps the network from learning an attack by its exact sizes and rates."""
+        graph = batch.graph
+        if not self.interface.edge_features:
+            return batch
+        silent = torch.bincount(graph.sources, minlength=graph.rows) == 0
+        drawn = batch.features.new_tensor(rng.random(graph.rows)) < _SILENT_SHARE
+        batch = batch.only(drawn | ~silent | (graph.degrees[:, 0] > 1) | (batch.labels > 1))
+        for values in (batch.features, batch.edge_features):
+            values *= torch.rand_like(values).sub_(0.5).mul_(2 * self.options.noise).exp_()
+        return batch
 
     def penalty(self, network: nn.Module, prunable: bool) -> Tensor | float:
         return self.options.sparsity * group_sparsity(network) if prunable else 0.0
@@ -58,3 +81,9 @@ class GraphFedRecipe(StratifiedRecipe):
     def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         decay = self.options.weight_decay
         return torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=decay, fused=True)
+
+    def _bulk(self, batch: Batch) -> Tensor:
+        """A busy server or a victim is one row among hundreds of its clients, and matters more."""
+        if not self.interface.edge_features:
+            return torch.ones_like(batch.labels).float()
+        return (2 + batch.features[:, self.interface.features.index("packets_in")]).log2().square()

@@ -72,7 +72,10 @@ FIGURES: list[tuple[str, str, Callable[[Metrics], float], dict[str, float]]] = [
     ("cic-ids2017", "macro F1, slow DoS merged", slow_merged, {"least": 0.995}),
     ("ocpp", "macro F1", _F1, {"least": 0.995}),
     *((name, "macro F1", _F1, {}) for name in ("ton-iot", "iot23")),
-    *((name, "false positives", _FALSE, {}) for name in ("cic-ids2017", "ocpp", "ton-iot", "iot23")),
+    *(
+        (name, "false positives", _FALSE, {})
+        for name in ("cic-ids2017", "ocpp", "ton-iot", "iot23")
+    ),
 ]
 
 

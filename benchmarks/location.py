@@ -1,4 +1,4 @@
-"""Location on the real Grenoble trace, over five runs that between them hold out every node once."""
+"""Location on the real Grenoble trace, over five runs that together hold out every node once."""
 
 import sys
 from pathlib import Path

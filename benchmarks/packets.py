@@ -1,6 +1,6 @@
 """GraphFedAI's alerts on real captures, none of which it was trained on, and on simulated ones.
 
-    python -m benchmarks.packets [MODEL]
+python -m benchmarks.packets [MODEL]
 """
 
 import datetime

@@ -1,6 +1,6 @@
 """Remakes the pretrained models in the package.
 
-    python -m benchmarks.pretrain [MODEL...]
+python -m benchmarks.pretrain [MODEL...]
 """
 
 import shutil
@@ -52,7 +52,9 @@ def _data(model: str) -> tuple[list[Path], list[Path]]:
     if model == "graphfed":
         captures = simulated("captures", "traffic", seed=1, sites=1200)
         brief = simulated("brief-captures", "traffic", seed=3, sites=1800, seconds=12)
-        return [captures, brief, flow_logs()], [simulated("unseen-captures", "traffic", seed=2, sites=150)]
+        return [captures, brief, flow_logs()], [
+            simulated("unseen-captures", "traffic", seed=2, sites=150)
+        ]
     return [DATA / "flows" / "cic-ddos2019"], []
 
 

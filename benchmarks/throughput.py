@@ -60,7 +60,9 @@ def mixed(together: int) -> Path:
         scene.packets["time"] += 60 * (len(parts) // together) - scene.packets["time"][0]
         parts.append(scene.packets)
     packets, path = np.concatenate(parts), WORK / f"mixed-{together}.pcap"
-    traffic.write_scene(traffic.Scene(packets[np.argsort(packets["time"])], scene.episodes[:0]), path)
+    traffic.write_scene(
+        traffic.Scene(packets[np.argsort(packets["time"])], scene.episodes[:0]), path
+    )
     return path
 
 

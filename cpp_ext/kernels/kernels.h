@@ -14,7 +14,17 @@ namespace eg {
 enum Domain : uint32_t { kNodes, kEdges, kSteps, kDomainCount };
 enum Source : uint32_t { kFeatures, kEdgeFeatures, kState, kWindows, kSourceCount };
 enum Sink : uint32_t { kOutputs, kNextState, kSinkCount };
-enum Function : uint32_t { kSigmoid, kTanh, kSilu, kExp, kLog, kSqrt, kAbs, kSignedLog, kFunctionCount };
+enum Function : uint32_t {
+  kSigmoid,
+  kTanh,
+  kSilu,
+  kExp,
+  kLog,
+  kSqrt,
+  kAbs,
+  kSignedLog,
+  kFunctionCount
+};
 enum Operator : uint32_t { kAdd, kSubtract, kMultiply, kDivide, kOperatorCount };
 enum Kind : uint32_t {
   kLoad,
@@ -45,8 +55,8 @@ constexpr int kTileRows = 128;
 constexpr int kMaxBlockRows = 64;  // that go through a matrix together
 constexpr int kDenseBlock = 4;     // outputs computed together
 constexpr int kGruBlock = 3;       // the reset, update and candidate gates of one channel
-constexpr int kTaps = 3;  // of a convolution
-constexpr int kLstmGates = 8;  // four for each direction
+constexpr int kTaps = 3;           // of a convolution
+constexpr int kLstmGates = 8;      // four for each direction
 constexpr int kSplineLevels = 256;
 constexpr int kSpareWords = 3;  // of work space, since splines write four words at a time
 
@@ -79,8 +89,8 @@ struct Op {
   // or kAttention's heads, less one.
   uint32_t option;
   Columns a, b, out;
-  // kAffine: [channel][gain, offset, low, high]. kSpline: gain, offset. kPositions: [channel][step].
-  // kPool: [step]. Steps are padded with zeros to a multiple of kMaxLanes.
+  // kAffine: [channel][gain, offset, low, high]. kSpline: gain, offset. kPositions:
+  // [channel][step]. kPool: [step]. Steps are padded with zeros to a multiple of kMaxLanes.
   const float* constants;
   Matrix matrix, recurrent;
   const Word* basis;  // kSpline: [fine, coarse][level][basis_stride]

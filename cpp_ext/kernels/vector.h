@@ -64,7 +64,9 @@ EG_INLINE Float log(Float x) {
 }
 
 // log(1 + |x|), with the sign of x.
-EG_INLINE Float signed_log(Float x) { return (Float)((Int)log(1.0F + abs(x)) | ((Int)x & INT32_MIN)); }
+EG_INLINE Float signed_log(Float x) {
+  return (Float)((Int)log(1.0F + abs(x)) | ((Int)x & INT32_MIN));
+}
 
 EG_INLINE Quad sum_of_quads(Float x) {
   Quad sum = {x[0], x[1], x[2], x[3]};

@@ -59,7 +59,8 @@ inline void pool(const Op& op, const Tile& tile) {
       }
       transpose_quads(sums);
       const Quad totals = sum_of_quads((sums[0] + sums[1]) + (sums[2] + sums[3]));
-      for (int i = 0; i < 4 && c + i <= last; ++i) tile.node_column(op.out, c + i)[node] = totals[i];
+      for (int i = 0; i < 4 && c + i <= last; ++i)
+        tile.node_column(op.out, c + i)[node] = totals[i];
     }
   }
 }

@@ -74,7 +74,8 @@ void read_inputs(Cursor& cursor, eg_model& model) {
   for (const float median : medians)
     cursor.require(!__builtin_isinf(median), "a median is infinite");
   if (!cursor.ok()) return;
-  cursor.require(period[0] >= 0 && ticks[0] < 255 && ticks[1] >= 1 && ticks[1] <= kMaxTicks && ticks[2] <= kTileRows,
+  cursor.require(period[0] >= 0 && ticks[0] < 255 && ticks[1] >= 1 && ticks[1] <= kMaxTicks &&
+                     ticks[2] <= kTileRows,
                  "its timing is out of range");
   model.info.features = features.data;
   model.info.feature_count = features.count;

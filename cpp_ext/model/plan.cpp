@@ -57,7 +57,8 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
   const size_t steps = size_t(info.window + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
   switch (op.kind) {
     case kLoad: {
-      const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width, info.feature_count};
+      const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width,
+                                 info.feature_count};
       constexpr Domain kDomains[] = {kNodes, kEdges, kNodes, kSteps};
       return uint32_t(out) == widths[op.option] && op.domain == kDomains[op.option];
     }
@@ -80,12 +81,14 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
     case kDegree: return out == 1;
     case kPositions: op.constants = cursor.finite(out * steps).data; return true;
     case kConvolution:
-      return read_matrix(cursor, {out, kDenseBlock, 1, kTaps * in}, model, op.matrix) && !op.matrix.int8;
+      return read_matrix(cursor, {out, kDenseBlock, 1, kTaps * in}, model, op.matrix) &&
+             !op.matrix.int8;
     case kAttention: return in == 3 * out && out % (op.option + 1) == 0;
     case kBiLstm:
       // One block, so that an input's weights lie in a row, with room to read a vector past them.
       return in == out / 2 * kLstmGates && out % 2 == 0 &&
-             read_matrix(cursor, {in, in + kMaxLanes, 1, out / 2}, model, op.matrix) && !op.matrix.int8;
+             read_matrix(cursor, {in, in + kMaxLanes, 1, out / 2}, model, op.matrix) &&
+             !op.matrix.int8;
     case kPool: op.constants = cursor.finite(steps).data; return in == out;
     default: return in == out;
   }

@@ -65,7 +65,8 @@ void decide(eg_stream& stream) {
     for (uint32_t i = 1; i < classes; ++i) score += probabilities[i];
     score = score < 1 ? score : 1;
     uint8_t label = 0;
-    const bool odd = rule.anomaly_column && probabilities[rule.anomaly_column] > rule.anomaly_threshold;
+    const bool odd =
+        rule.anomaly_column && probabilities[rule.anomaly_column] > rule.anomaly_threshold;
     if (score > rule.threshold || odd) {
       label = likeliest_attack(probabilities, classes);
       verdict.attack |= rule.critical[label] != 0;

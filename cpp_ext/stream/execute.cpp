@@ -120,7 +120,8 @@ void carve_executor(Carver& carver, eg_stream& stream) {
       if (columns) columns[c] = in_tile[c] = column;
     }
     const size_t spare_rows = domain == kSteps && steps ? kTileRows % window_rows : 0;
-    frame.spaces[domain] = {columns, in_tile, int(plan.kept[domain]), 0, kTileRows - int(spare_rows)};
+    frame.spaces[domain] = {columns, in_tile, int(plan.kept[domain]), 0,
+                            kTileRows - int(spare_rows)};
   }
   frame.table_rows = nodes + kMaxLanes;  // the row of zeros, and alignment
   frame.tables = carver.take<float>(frame.table_rows * plan.table_width);

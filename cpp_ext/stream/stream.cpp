@@ -10,8 +10,8 @@ namespace {
 // The kernels reach rows by 32-bit offsets.
 bool addressable(const eg_model& model, const eg_stream_config& config) {
   const eg_model_info& info = model.info;
-  const uint64_t node_floats =
-      info.feature_count * (1 + info.window) + info.state_width + info.output_width + model.plan.table_width;
+  const uint64_t node_floats = info.feature_count * (1 + info.window) + info.state_width +
+                               info.output_width + model.plan.table_width;
   return (config.max_nodes + 1) * node_floats < 1U << 30 &&
          uint64_t(config.max_edges) * info.edge_feature_count < 1U << 30;
 }
@@ -120,7 +120,7 @@ eg_status eg_begin(eg_stream* stream, const eg_tick* tick, eg_prepared* prepared
            width * sizeof(float));
   }
   *prepared = {pending.features, pending.edge_features, pending.sources, pending.destinations,
-               pending.ranks,    stream->state, pending.windows,         pending.max_degree};
+               pending.ranks,    stream->state,         pending.windows, pending.max_degree};
   return EG_OK;
 }
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
 from edgeguard_runtime.commands.bench import bench
+from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.commands.watch.job import Job
 from edgeguard_runtime.commands.watch.sites import watch_site
-from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.detector.model import load_model
 
 

@@ -12,7 +12,14 @@ from edgeguard_runtime.sources.recording import joined_truth
 
 
 def evaluate(
-    model: ModelName, data: Paths, tick: float | None = None, label: str | None = None, time: str | None = None, node: str | None = None, rate: float | None = None, independent_rows: bool = False,
+    model: ModelName,
+    data: Paths,
+    tick: float | None = None,
+    label: str | None = None,
+    time: str | None = None,
+    node: str | None = None,
+    rate: float | None = None,
+    independent_rows: bool = False,
 ) -> Metrics:
     """The quality of an exported model on all of `data`, run through the device library."""
     loaded = load_model(model)

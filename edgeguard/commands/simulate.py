@@ -75,9 +75,8 @@ def simulate(
         raise InputError(f"{kind} cannot be laid over real data. Leave out --base.")
     else:
         if extra := conditions.keys() - simulator.base.conditions:
-            raise InputError(
-                f"A real {simulator.noun} has its own {' and '.join(sorted(extra))}; leave that out."
-            )
+            own = " and ".join(sorted(extra))
+            raise InputError(f"A real {simulator.noun} has its own {own}; leave that out.")
         reals, copies = simulator.base.find(Path(base)), sites or 1
         paths = _paths(simulator, out, len(reals) * copies)
         for index, path in enumerate(paths):
@@ -112,7 +111,9 @@ def _attacked_site(real: Path, conditions: wireless.Conditions, rng: Rng, folder
     if site.episodes is not None and len(site.episodes.node):
         raise InputError(f"{real} already has attackers. --base takes clean recordings.")
     copy = unsettle(site, rng)
-    write_site(inject(copy, sweep_seconds(site), attack, rng, true_positions=site.positions), folder)
+    write_site(
+        inject(copy, sweep_seconds(site), attack, rng, true_positions=site.positions), folder
+    )
 
 
 def _capture(conditions: traffic.Conditions, rng: Rng, path: Path) -> None:

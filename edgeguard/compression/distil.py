@@ -12,7 +12,9 @@ from edgeguard.training.recipe import log_of
 _TEMPERATURE = 2.0
 
 
-def distillation(teacher: nn.Module, data: Dataset, weight: float) -> Callable[[Outputs, Batch], Tensor]:
+def distillation(
+    teacher: nn.Module, data: Dataset, weight: float
+) -> Callable[[Outputs, Batch], Tensor]:
     """The teacher judges the data once, here, rather than once for every batch."""
     softened = _softened(torch.from_numpy(predict(teacher, data)["probabilities"]))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeguard.datasets.request import Request, refuse_repeats
 from edgeguard.datasets.origin import description, origin_of
+from edgeguard.datasets.request import Request, refuse_repeats
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError

@@ -23,7 +23,8 @@ def origin_of(data: Path) -> str:
         return str(json.loads(notes[0].read_text())["data"]) if notes else LABELLED
     except (ValueError, LookupError, TypeError):
         raise InputError(
-            f'{notes[0]} does not say what the data is. Write {{"data": "simulated"}}, or delete it.'
+            f"{notes[0]} does not say what the data is. "
+            'Write {"data": "simulated"}, or delete it.'
         ) from None
 
 

@@ -17,7 +17,6 @@ from edgeguard_runtime.sources.features import LeftOut, encode, find_features, i
 from edgeguard_runtime.sources.layout import read_bytes
 from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.records import (
-    Headings,
     Sheet,
     is_table,
     read_sheet,

@@ -30,7 +30,9 @@ class Request:
         if self.seed < 0 or self.fold not in range(FOLDS):
             raise InputError(f"The seed must be 0 or more, and the fold 0 to {FOLDS - 1}.")
         if self.rate is not None and not 0 < self.rate < math.inf:
-            raise InputError(f"The rate must be a positive number of rows a second, not {self.rate}.")
+            raise InputError(
+                f"The rate must be a positive number of rows a second, not {self.rate}."
+            )
 
     @property
     def headings(self) -> Headings:

@@ -32,7 +32,9 @@ def sweep(scores: np.ndarray, attack: np.ndarray) -> Sweep:
     return Sweep(scores[order][last], hits, last + 1 - hits)
 
 
-def choose_threshold(scores: np.ndarray, attack: np.ndarray, budget: float = FALSE_POSITIVE_BUDGET) -> float:
+def choose_threshold(
+    scores: np.ndarray, attack: np.ndarray, budget: float = FALSE_POSITIVE_BUDGET
+) -> float:
     """The best F1 within the false-positive budget. Scores above the threshold are flagged."""
     steps = sweep(scores, attack)
     allowed = steps.false_hits <= budget * (~attack).sum()

@@ -7,9 +7,9 @@ import torch
 
 from edgeguard.evaluation.baselines import Rows, boosted_trees, single_feature
 from edgeguard.evaluation.metrics import Metrics, Prediction, location_rmse, measure
-from edgeguard.training.settings import Settings
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.recipe import Recipe
+from edgeguard.training.settings import Settings
 
 _SUMMARIES = ("mean", "amin", "amax")
 

@@ -14,13 +14,13 @@ from edgeguard.pipeline.baselines import run_baselines
 from edgeguard.pipeline.export import export
 from edgeguard.pipeline.rule import set_rule
 from edgeguard.pipeline.run_folder import checkpoint_folder, publishing
-from edgeguard.training.settings import Settings
 from edgeguard.pipeline.stages import Stages, prediction_of
 from edgeguard.reports.page import render_report
 from edgeguard.training.batches import predict
 from edgeguard.training.dataset import Dataset, describe, input_quantiles, prepare
 from edgeguard.training.loop import Trainer
 from edgeguard.training.recipe import Recipe
+from edgeguard.training.settings import Settings
 from edgeguard.training.split import Split
 from edgeguard_export.plan.trace import trace
 from edgeguard_export.targets.egm import Contents

@@ -12,12 +12,12 @@ from edgeguard.compression.prune import prune
 from edgeguard.compression.quantise import quantise
 from edgeguard.evaluation.metrics import Prediction, attack_scores, choose_threshold, flag, measure
 from edgeguard.evaluation.runtime import locations_in
-from edgeguard.training.settings import Settings
 from edgeguard.training.batches import device_of, predict
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.loop import Trainer
 from edgeguard.training.observe import fit_scalers
 from edgeguard.training.recipe import History
+from edgeguard.training.settings import Settings
 from edgeguard_export.plan.trace import trace
 
 _log = logging.getLogger("edgeguard")

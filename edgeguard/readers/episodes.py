@@ -47,4 +47,6 @@ def episodes_in(flows: Flows) -> Episodes:
     codes = [senders.codes[attack], receivers.codes[attack].astype(int) + len(senders.distinct)]
     hosts = Text(senders.distinct + receivers.distinct, np.concatenate(codes))
     starts, ends = flows.times[attack], (flows.times + flows.durations)[attack]
-    return Episodes(hosts, np.tile(starts, 2), np.tile(ends, 2), np.repeat([False, True], len(starts)))
+    return Episodes(
+        hosts, np.tile(starts, 2), np.tile(ends, 2), np.repeat([False, True], len(starts))
+    )

@@ -32,7 +32,10 @@ class Batch:
     def only(self, kept: Tensor) -> "Batch":
         """The masked rows, and the edges among them. There must be no recurrent state."""
         graph, rows = self.graph, kept.nonzero()[:, 0]
-        edges, number = (kept[graph.sources] & kept[graph.destinations]).nonzero()[:, 0], kept.cumsum(0) - 1
+        edges, number = (
+            (kept[graph.sources] & kept[graph.destinations]).nonzero()[:, 0],
+            kept.cumsum(0) - 1,
+        )
         ends = number[graph.sources[edges]], number[graph.destinations[edges]]
         return Batch(
             self.features[rows],

@@ -111,7 +111,10 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
         np.concatenate, zip(*inputs, strict=True)
     )
     firsts = _offsets([np.array([len(each.lives)]) for each in inputs])
-    windows = [at + _windows(each.lives, interface.window) for at, each in zip(firsts, inputs, strict=False)]
+    windows = [
+        at + _windows(each.lives, interface.window)
+        for at, each in zip(firsts, inputs, strict=False)
+    ]
     return Dataset(
         features,
         edge_features,

@@ -94,7 +94,9 @@ class Recipe(ABC):
         """Simpler estimates of each row's location, by name. The best is reported."""
         return {}
 
-    def cross_entropy(self, probabilities: Tensor, labels: Tensor, rows: Tensor | float = 1.0) -> Tensor:
+    def cross_entropy(
+        self, probabilities: Tensor, labels: Tensor, rows: Tensor | float = 1.0
+    ) -> Tensor:
         """A mean weighted by class and by `rows`. Classes that the model lacks are left out."""
         known = labels.clamp(max=len(self.class_weights) - 1)
         weights = self.class_weights.to(labels.device)[known] * (known == labels) * rows

@@ -9,14 +9,17 @@ import pytest
 
 import edgeguard
 from edgeguard.pipeline import export
-from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.checkpoint import Checkpoint
+from edgeguard.training.settings import Schedule, Settings
 from edgeguard_export.targets.onnx import OnnxWriter
 
 STEP = Schedule(1, 1)
 INSTANT = Settings(teacher=STEP, student=STEP, quantised=STEP, loss_budget=1, baseline_trees=2)
 BRIEF = replace(
-    INSTANT, teacher=Schedule(2, 8, batches=4), student=Schedule(2, 15, batches=4), quantised=Schedule(2, 2, 0.1)
+    INSTANT,
+    teacher=Schedule(2, 8, batches=4),
+    student=Schedule(2, 15, batches=4),
+    quantised=Schedule(2, 2, 0.1),
 )
 HOSTILE = "<script>alert(1)</script>"
 FIGURES = {

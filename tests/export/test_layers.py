@@ -57,7 +57,13 @@ def test_a_straight_spline_is_not_rough(kan):
 
 
 def test_the_gradient_of_a_sum_goes_back_along_the_edges():
-    graph = Graph(torch.tensor([0, 0, 1]), torch.tensor([2, 2, 0]), torch.zeros(3), torch.arange(3), torch.zeros(3, 0, 1))
+    graph = Graph(
+        torch.tensor([0, 0, 1]),
+        torch.tensor([2, 2, 0]),
+        torch.zeros(3),
+        torch.arange(3),
+        torch.zeros(3, 0, 1),
+    )
     x = torch.ones(3, 1, requires_grad=True)
     (SumNeighbours()(x, graph)[:, 0] * torch.tensor([1, 10, 100])).sum().backward()
     assert x.grad[:, 0].tolist() == [200, 1, 0]

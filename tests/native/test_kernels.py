@@ -8,14 +8,22 @@ from torch import nn
 from edgeguard_export.layers import (
     GRU,
     KAN,
+    Attention,
+    BiLSTM,
+    Convolution,
     Degree,
-    Attention, BiLSTM, Convolution, GraphAttention, MinMax, Pool, Positions, SignedLog, Window,
     Dense,
     FromDestination,
     FromSource,
+    GraphAttention,
+    MinMax,
+    Pool,
+    Positions,
+    SignedLog,
     Standardise,
     SumEdges,
     SumNeighbours,
+    Window,
 )
 from edgeguard_runtime.modelfile.locate import locate
 from networks import ENGINES, Exported, Network, outputs_on, random_ticks

@@ -1,6 +1,5 @@
 """DSTF-GKAN's loss, augmentation and grid refinement."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
@@ -16,7 +15,7 @@ from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.recipe import History, Recipe
 from edgeguard.training.settings import Schedule, Settings
-from edgeguard_export.layers import KAN, Width
+from edgeguard_export.layers import KAN
 from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES
 
 _UNREPORTED = ((), ("delay",), ("pdr",), ("pdr", "delay"))

@@ -1,6 +1,5 @@
 """GraphFedAI's loss and schedules."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
@@ -14,7 +13,6 @@ from edgeguard.models.graphfed.options import Options
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.stratified import StratifiedRecipe
-from edgeguard_export.layers import Width
 from edgeguard_export.targets.egm import Interface, Rule
 
 _SILENT_SHARE = 0.1
@@ -53,7 +51,9 @@ class GraphFedRecipe(StratifiedRecipe):
         return interface if interface.edge_features else replace(interface, hold_ticks=0)
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        return {"class": self.cross_entropy(outputs["probabilities"], batch.labels, self._bulk(batch))}
+        return {
+            "class": self.cross_entropy(outputs["probabilities"], batch.labels, self._bulk(batch))
+        }
 
     def sample(self, device: torch.device) -> Batch:
         """Rows as the loss weighs them. Fitted to all alike, scalers would clamp every server."""

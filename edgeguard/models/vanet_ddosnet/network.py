@@ -91,7 +91,9 @@ class VanetDdosnet(nn.Module):
             summary = [self.newest(x[:, : self.one_way]), self.oldest(x[:, self.one_way :])]
         else:
             summary = [self.average(x)]
-        return {"probabilities": self.classify(self.dense(torch.cat(summary + beside, 1))).softmax(1)}
+        return {
+            "probabilities": self.classify(self.dense(torch.cat(summary + beside, 1))).softmax(1)
+        }
 
 
 def _smoothing(steps: int) -> np.ndarray:

@@ -15,7 +15,7 @@ def far_outliers(rows: np.ndarray) -> np.ndarray:
 
 
 def smote(windows: Tensor, labels: Tensor, chosen: Tensor, rng: np.random.Generator) -> Tensor:
-    """Moves each chosen window towards one of the five of its class that are nearest in the batch."""
+    """Moves each chosen window towards one of the batch's five nearest of its class."""
     points = windows.asinh()
     newest = points[:, -1] / (points[:, -1].std(0) + 1e-6)
     distances = torch.cdist(newest[chosen], newest).where(labels[chosen, None] == labels, torch.inf)

@@ -17,7 +17,6 @@ from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.recipe import History
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.stratified import StratifiedRecipe
-from edgeguard_export.layers import Width
 from edgeguard_export.targets.egm import Interface, Rule
 
 _RECORDS = 10

@@ -13,33 +13,33 @@ from edgeguard_export.layers.graph import (
     SumEdges,
     SumNeighbours,
 )
+from edgeguard_export.layers.graph_attention import GraphAttention
 from edgeguard_export.layers.gru import GRU
 from edgeguard_export.layers.kan import KAN
 from edgeguard_export.layers.standardise import MinMax, Scaler, SignedLog, Standardise
 from edgeguard_export.layers.width import Width
 from edgeguard_export.layers.window import Attention, BiLSTM, Convolution, Pool, Positions, Window
-from edgeguard_export.layers.graph_attention import GraphAttention
 
 __all__ = [
     "GRU",
     "KAN",
+    "Attention",
+    "BiLSTM",
+    "Convolution",
     "Degree",
     "Dense",
     "FromDestination",
     "FromSource",
     "Graph",
+    "GraphAttention",
+    "MinMax",
+    "Pool",
+    "Positions",
+    "Scaler",
+    "SignedLog",
     "Standardise",
     "SumEdges",
     "SumNeighbours",
     "Width",
-    "MinMax",
-    "Scaler",
-    "SignedLog",
-    "Attention",
-    "BiLSTM",
-    "Convolution",
-    "Pool",
-    "Positions",
     "Window",
-    "GraphAttention",
 ]

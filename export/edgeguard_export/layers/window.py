@@ -38,7 +38,9 @@ class Positions(nn.Module):
 
     def __init__(self, steps: int, width: int) -> None:
         super().__init__()
-        angles = (torch.arange(steps)[:, None] + 0.5) * torch.arange(1, width + 1) * torch.pi / steps
+        angles = (
+            (torch.arange(steps)[:, None] + 0.5) * torch.arange(1, width + 1) * torch.pi / steps
+        )
         self.register_buffer("table", angles.cos(), persistent=False)
 
     def forward(self, graph: Graph) -> Tensor:
@@ -65,7 +67,9 @@ class Convolution(nn.Module):
     def lower(self, builder: Builder, x: Value) -> Value:
         matrix = _float_matrix(self.dense, 3 * len(x))
         width, relu = len(matrix.weights), self.dense.relu
-        return builder.along(Kind.CONVOLUTION, self.steps, width, x, option=relu, matrices=(matrix,))
+        return builder.along(
+            Kind.CONVOLUTION, self.steps, width, x, option=relu, matrices=(matrix,)
+        )
 
 
 class Attention(nn.Module):
@@ -89,7 +93,7 @@ class Attention(nn.Module):
 
 
 class BiLSTM(nn.Module):
-    """One bidirectional layer of `torch.nn.LSTM`. Returns the forward channels, then the backward."""
+    """One bidirectional layer of `torch.nn.LSTM`. Forward channels come first, then backward."""
 
     def __init__(self, steps: int, inputs: Axis, width: Width | int) -> None:
         super().__init__()
@@ -100,11 +104,18 @@ class BiLSTM(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         layers = self.from_input, self.from_state
-        halves = [each.chunk(2) for each in (*(d.weight() for d in layers), *(d.linear.bias for d in layers))]
+        halves = [
+            each.chunk(2)
+            for each in (*(d.weight() for d in layers), *(d.linear.bias for d in layers))
+        ]
         weights = [pair[way] for way in range(2) for pair in halves]
         x = x.view(-1, self.steps, x.shape[1])
         start = x.new_zeros(2, len(x), self.width)
-        return torch.lstm(x, (start, start), weights, True, 1, 0.0, self.training, True, True)[0].flatten(0, 1).float()
+        return (
+            torch.lstm(x, (start, start), weights, True, 1, 0.0, self.training, True, True)[0]
+            .flatten(0, 1)
+            .float()
+        )
 
     def lower(self, builder: Builder, x: Value) -> Value:
         gates = self.from_input.lower(builder, x)

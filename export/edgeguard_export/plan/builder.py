@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgeguard_export.plan.ops import MAX_WINDOW, Domain, Kind, Op, Operator, Plan, Sink, Source, Value
+from edgeguard_export.plan.ops import (
+    MAX_WINDOW,
+    Domain,
+    Kind,
+    Op,
+    Operator,
+    Plan,
+    Sink,
+    Source,
+    Value,
+)
 from edgeguard_runtime.errors import ExportError
 
 _UNCLAMPED = (-np.inf, np.inf)

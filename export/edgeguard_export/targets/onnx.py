@@ -59,7 +59,9 @@ class OnnxWriter:
                 nodes.append(node)
         constants = [tensor for tensor in self._constants if tensor.name in needed]
         model = helper.make_model(
-            helper.make_graph(nodes[::-1], "step", [*self.inputs.values()], self.outputs, constants),
+            helper.make_graph(
+                nodes[::-1], "step", [*self.inputs.values()], self.outputs, constants
+            ),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="edgeguard",
@@ -72,7 +74,9 @@ class OnnxWriter:
         if op.domain is Domain.NODES:
             return self.input(name, self.nodes, op.width)
         if op.domain is Domain.STEPS:
-            return self.reshape(self.input(name, self.nodes, self.plan.window, op.width), -1, op.width)
+            return self.reshape(
+                self.input(name, self.nodes, self.plan.window, op.width), -1, op.width
+            )
         return self.reshape(self.input(name, op.width, self.depth, self.nodes), op.width, -1)
 
     def store(self, op: Op) -> str:
@@ -188,7 +192,9 @@ class OnnxWriter:
         assert op.constants is not None
         windows = self.input("windows", self.nodes, self.plan.window, self.plan.feature_count)
         zeros = self.emit("Mul", self.slice(windows, 0, 1, 2), 0.0)
-        return self.reshape(self.emit("Add", zeros, op.constants.T.astype(np.float32)), -1, op.width)
+        return self.reshape(
+            self.emit("Add", zeros, op.constants.T.astype(np.float32)), -1, op.width
+        )
 
     def convolution(self, op: Op) -> str:
         matrix = op.matrices[0]
@@ -205,7 +211,9 @@ class OnnxWriter:
         queries, keys, values = (
             self.emit(
                 "Transpose",
-                self.reshape(self.value(op.a[at : at + op.width]), -1, self.plan.window, heads, depth),
+                self.reshape(
+                    self.value(op.a[at : at + op.width]), -1, self.plan.window, heads, depth
+                ),
                 perm=order,
             )
             for at, order in zip(range(0, len(op.a), op.width), orders, strict=True)
@@ -224,7 +232,9 @@ class OnnxWriter:
             cell = hidden = ""
             for step in order:
                 recurrent = self.product(hidden, matrix, Domain.NODES) if hidden else matrix.bias
-                gates = self.emit("Add", self.emit("Gather", inputs, np.int64(step), axis=1), recurrent)
+                gates = self.emit(
+                    "Add", self.emit("Gather", inputs, np.int64(step), axis=1), recurrent
+                )
                 admit, keep, new, show = (
                     self.emit(function, self.slice(gates, i * width, (i + 1) * width, 1))
                     for i, function in enumerate(("Sigmoid", "Sigmoid", "Tanh", "Sigmoid"))

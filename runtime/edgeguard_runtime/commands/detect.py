@@ -65,7 +65,9 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser("detect", help="write alerts as JSON lines")
     arguments.add_model(parser)
     add = parser.add_argument
-    add("source", metavar="INPUT", nargs="?", help="a capture, a table, a site, or a folder of them")
+    add(
+        "source", metavar="INPUT", nargs="?", help="a capture, a table, a site, or a folder of them"
+    )
     add("--interface", metavar="NAME", help="watch live traffic instead")
     add("--all", dest="every", action="store_true", help="a verdict for every node and tick")
     arguments.add_reading(parser)

@@ -76,7 +76,9 @@ def _watch(job: Job, recording: Recording, rows: _Rows, apart: bool = False) -> 
     detector = Detector(job.model, job.backend, *recording_capacity(fed), period=fed.period)
     judged = _Judged(job, recording, rows, detector.run(fed))
     inputs = job.model.features + job.model.edge_features
-    warn_of_stale(recording.origin, [inputs[i] for i in np.flatnonzero(judged.verdicts.stale.any(0))])
+    warn_of_stale(
+        recording.origin, [inputs[i] for i in np.flatnonzero(judged.verdicts.stale.any(0))]
+    )
     events = judged.all_verdicts() if job.every else judged.alerts()
     count = 0
     for event in events:
@@ -89,7 +91,12 @@ def _watch(job: Job, recording: Recording, rows: _Rows, apart: bool = False) -> 
 
 class _Judged:
     def __init__(self, job: Job, recording: Recording, rows: _Rows, verdicts: Verdicts) -> None:
-        self.verdicts, self._model, self._rows, self._nodes = verdicts, job.model, rows, recording.nodes
+        self.verdicts, self._model, self._rows, self._nodes = (
+            verdicts,
+            job.model,
+            rows,
+            recording.nodes,
+        )
         times = recording.times[recording.row_ticks]
         self._times = np.where(np.isnan(times), time.time(), times)
 

@@ -97,7 +97,9 @@ class _Floods:
                 if target not in self._targets:
                     ends = [self._traffic.address(node) for node in (nodes[row], target)]
                     (verdict,) = self._job.verdicts(result, [row], ends[:1])
-                    events.append(alert_event(timestamp(now), verdict, src_ip=ends[0], dest_ip=ends[1]))
+                    events.append(
+                        alert_event(timestamp(now), verdict, src_ip=ends[0], dest_ip=ends[1])
+                    )
                 self._targets[target] = now
         return events
 

@@ -39,8 +39,8 @@ CASES = (
 def plan_of(run: Path) -> Plan:
     """The plan that the run's model.egm was written from."""
     contents = edgeguard.inspect(run)
-    names = (contents[key] for key in ("name", "features", "edge_features", "classes"))
-    interface = Interface(*names, medians=np.empty(0), window=contents["window"] or 0)
+    names = {key: contents[key] for key in ("name", "features", "edge_features", "classes")}
+    interface = Interface(**names, medians=np.empty(0), window=contents["window"] or 0)
     recipe = RECIPES[interface.name]
     network = recipe.network(contents["widths"], interface, recipe.Options())
     for layer in list(network.modules()):

@@ -31,7 +31,7 @@ _SCENES = 40
 
 def alerts(model: Model, frames: Iterable[Frame]) -> list[Event]:
     counters = Traffic(key=FILE_KEY)
-    return list(watch_ticks(Job(model), counters, overlay.frame_ticks(counters, frames), ""))
+    return list(watch_ticks(Job(model), counters, counters.feed_frames(frames), ""))
 
 
 def delay(events: list[Event], victim: str, start: float) -> float:

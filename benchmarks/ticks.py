@@ -30,7 +30,7 @@ def hosts(run: Path) -> list[Tick]:
     rng, ticks = np.random.default_rng(77), list[Tick]()
     while len(ticks) < _COUNT:
         scene = traffic.simulate_scene(traffic.Conditions(benign="flash-crowd", view="both"), rng)
-        made = overlay.frame_ticks(Traffic(key=FILE_KEY), overlay.scene_frames(scene))
+        made = Traffic(key=FILE_KEY).feed_frames(overlay.scene_frames(scene))
         ticks += [_first_nodes(tick) for tick in made if len(tick["nodes"]) >= _NODES][:4]
     return ticks[:_COUNT]
 

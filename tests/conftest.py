@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import edgeguard
+import namespaces
+from edgeguard.commands.cli import main
 from edgeguard.datasets.wireless import to_recording
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
 from edgeguard_runtime.backends import BACKENDS
@@ -32,6 +34,23 @@ def site_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "site"
     edgeguard.simulate("wireless", folder, seed=3, sites=1, nodes=60, ticks=100, attackers=0.1)
     return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command line, and returns its standard output."""
+
+    def run(*arguments):
+        assert main([*map(str, arguments)]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def link():
+    with namespaces.link() as link:
+        yield link
 
 
 @pytest.fixture(params=BACKENDS)

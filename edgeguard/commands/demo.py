@@ -1,17 +1,30 @@
-"""`edgeguard demo`: the pretrained detector at work."""
+"""`edgeguard demo`: the pretrained detectors at work."""
 
 import numpy as np
 
+from edgeguard.readers.frames import ETHERNET
+from edgeguard.simulators import traffic
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
+from edgeguard_runtime.alerts.events import VICTIM, timestamp
 from edgeguard_runtime.commands.bench import bench
 from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.commands.watch.job import Job
 from edgeguard_runtime.commands.watch.sites import watch_site
+from edgeguard_runtime.commands.watch.traffic import watch_ticks
 from edgeguard_runtime.detector.model import load_model
+from edgeguard_runtime.detector.traffic import FILE_KEY, Traffic
 
 
 def demo() -> None:
-    """Prints the pretrained detector's alerts on a simulated site, beside the truth."""
+    """Prints the pretrained detectors' alerts on simulated input, beside the truth."""
+    _rogue_radios()
+    _print_latency("dstf-gkan")
+    print()
+    _floods()
+    _print_latency("graphfed")
+
+
+def _rogue_radios() -> None:
     conditions = Conditions(ticks=96, attackers=0.03, mutation=0.5, topology_change=0.3)
     site = simulate_site("demo", conditions, np.random.default_rng(2027))
     assert site.episodes is not None
@@ -44,7 +57,42 @@ def demo() -> None:
         flush=True,
     )
 
-    (timed,) = bench("dstf-gkan", seconds=0.3)
+
+def _floods() -> None:
+    conditions = traffic.Conditions(seconds=90, attacks=2, benign="flash-crowd", view="both")
+    scene = traffic.simulate_scene(conditions, np.random.default_rng(2027))
+    episodes = scene.episodes[scene.episodes["label"] == VICTIM][::-1]  # so that the first wins
+    victims = dict(zip(traffic.address_names(episodes["node"]), episodes, strict=True))
+    print(
+        f"graphfed on a simulated network with a flash crowd: {len(scene.packets):,} packets in "
+        f"{conditions.seconds} seconds, {len(victims)} hosts under attack\n",
+        flush=True,
+    )
+
+    counters = Traffic(key=FILE_KEY)
+    frames = ((time, data, ETHERNET, size) for time, data, size in traffic.frames(scene.packets))
+    job = Job(load_model("graphfed"))
+    alerts = list(watch_ticks(job, counters, counters.feed_frames(frames), "demo"))
+    rows = [("alarm at", "victim", "packets/s", "senders", "really")]
+    for alert in alerts:
+        found, real = alert["edgeguard"], victims.get(alert["dest_ip"])
+        truth = "(no attack)"
+        if real is not None:
+            truth = f"{real['kind']} from {timestamp(real['start'])[11:21]}"
+        load = (str(found.get(key, "-")) for key in ("packets", "senders"))
+        rows.append((alert["timestamp"][11:19], alert["dest_ip"], next(load), next(load), truth))
+    named, by_rule = {alert["dest_ip"] for alert in alerts}, set(traffic.simple_rule(scene.packets))
+    print(table(rows))
+    print(
+        f"\n{len(named & victims.keys())} of {len(victims)} victims named, and "
+        f'{len(named - victims.keys())} other hosts. The rule "20 sources or 100 SYNs a second" '
+        f"names {len(by_rule & victims.keys())}, and {len(by_rule - victims.keys())} others.",
+        flush=True,
+    )
+
+
+def _print_latency(model: str) -> None:
+    (timed,) = bench(model, seconds=0.3)
     print(
         f"Detector.predict() on {timed['nodes']} nodes and {timed['edges']:,} edges: "
         f"{timed['p50_us']:.0f} us here (p99 {timed['p99_us']:.0f} us; "

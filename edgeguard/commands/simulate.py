@@ -37,7 +37,7 @@ class _Simulator(NamedTuple):
     write: Callable[[Any, Rng, Path], None]
     noun: str
     suffix: str  # none for a folder
-    count: int  # by default
+    default_count: int
     base: _Base | None = None
 
 
@@ -98,7 +98,7 @@ def _paths(simulator: _Simulator, out: Path, count: int | None) -> list[Path]:
     out.mkdir(parents=True, exist_ok=True)
     if count == 1 and not simulator.suffix:
         return [out]
-    numbers = range(count or simulator.count)
+    numbers = range(count or simulator.default_count)
     return [out / f"{simulator.noun}-{number:03d}{simulator.suffix}" for number in numbers]
 
 

@@ -14,7 +14,6 @@ from edgeguard.simulators.traffic import Conditions, Scene, attack_scene, frames
 from edgeguard_runtime.detector.traffic import FEATURES, FILE_KEY, Traffic
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.capture import open_file
-from edgeguard_runtime.sources.recording import Tick
 
 _PACKETS_IN, _MULTICAST = FEATURES.index("packets_in"), FEATURES.index("multicast")
 _LONGEST_SILENCE_S = 60  # within the stretch of a capture that attacks are aimed at
@@ -64,8 +63,3 @@ def moved(path: Path, start: float) -> Iterator[Frame]:
 
 def merged(*parts: Iterable[Frame]) -> Iterator[Frame]:
     return heapq.merge(*parts, key=lambda frame: frame.time)
-
-
-def frame_ticks(traffic: Traffic, mixed: Iterable[Frame]) -> Iterator[Tick]:
-    yield from filter(None, itertools.starmap(traffic.frame, mixed))
-    yield from filter(None, [traffic.flush()])

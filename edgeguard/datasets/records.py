@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeguard.datasets.audit import audit, row_hashes
+from edgeguard.datasets.origin import description, origin_of
 from edgeguard.datasets.request import Request, refuse_repeats
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
@@ -258,5 +259,5 @@ def _names(sheets: list[Sheet]) -> str:
 
 def _description(sheets: list[Sheet]) -> str:
     rows = sum(len(sheet.context.rows) for sheet in sheets)
-    files = f"{len(sheets)} table{'s' * (len(sheets) != 1)}"
-    return f"{files} of {rows:,} rows (recorded, with the labels given)"
+    origins = {origin_of(Path(sheet.path)) for sheet in sheets}
+    return f"{rows:,} rows in {description(len(sheets), 'table', origins)}"

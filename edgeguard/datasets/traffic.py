@@ -146,7 +146,7 @@ def _with_attacks(file: Path, found: overlay.Survey, rng: np.random.Generator) -
     end = np.clip(real[-1].time, found.start + 1, found.end)
     scene = overlay.attacks_on(found._replace(end=end), Conditions(), rng)
     traffic = Traffic(key=FILE_KEY)
-    ticks = overlay.frame_ticks(traffic, overlay.merged(real, overlay.scene_frames(scene)))
+    ticks = traffic.feed_frames(overlay.merged(real, overlay.scene_frames(scene)))
     episodes = scene.episodes
     hosts = Text(address_names(episodes["node"]), np.arange(len(episodes)))
     victim = episodes["label"] == VICTIM
@@ -160,7 +160,7 @@ def _over_other_traffic(file: Path, found: overlay.Survey, rng: np.random.Genera
     start = scene.packets["time"][0] + rng.uniform(0, 85)
     attack = itertools.islice(overlay.moved(file, start), _COPIED_PACKETS)
     traffic = Traffic(key=FILE_KEY)
-    ticks = overlay.frame_ticks(traffic, overlay.merged(attack, overlay.scene_frames(scene)))
+    ticks = traffic.feed_frames(overlay.merged(attack, overlay.scene_frames(scene)))
     recording = labelled(traffic, ticks, _NO_EPISODES)
     labels = 1 - np.isin(recording.nodes, list(map(traffic.node, _hosts(scene))))
     victim = traffic.node(found.received.most_common(1)[0][0])

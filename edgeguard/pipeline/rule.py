@@ -20,6 +20,7 @@ _ALARM_LEVELS = np.geomspace(7, 200, 24)
 # reserve, up to the level where that starts to delay true alarms by many ticks.
 _PROMPT_LEVEL = 20
 _ANOMALY_BUDGET = FALSE_POSITIVE_BUDGET / 10  # the part that an "anomaly" output may spend
+_TAIL_VALUES = 10
 
 
 def set_rule(
@@ -46,11 +47,19 @@ def set_rule(
 def _with_thresholds(rule: Rule, result: Run, attack: np.ndarray) -> Rule:
     budget = FALSE_POSITIVE_BUDGET
     if "anomaly" in result.model.outputs and not attack.all():
-        usual = result.output("anomaly")[~attack]
-        highest = np.quantile(usual, 1 - _ANOMALY_BUDGET, method="higher")
-        rule, budget = replace(rule, anomaly_threshold=float(highest)), budget - _ANOMALY_BUDGET
+        highest = _rarely_exceeded(result.output("anomaly")[~attack], _ANOMALY_BUDGET)
+        rule, budget = replace(rule, anomaly_threshold=highest), budget - _ANOMALY_BUDGET
     threshold = choose_threshold(result.prediction().scores, attack, budget)
     return replace(rule, threshold=float(np.clip(threshold, 1e-4, 1 - 1e-4)))
+
+
+def _rarely_exceeded(values: np.ndarray, share: float) -> float:
+    """Where the values are too few to show so small a share, their tail is taken as exponential."""
+    if len(values) * share >= _TAIL_VALUES:
+        return float(np.quantile(values, 1 - share, method="higher"))
+    tail = np.sort(values, None)[-1 - _TAIL_VALUES :]
+    reach = np.log(len(tail) / (len(values) * share))
+    return float(max(tail[-1], tail[0] + (tail - tail[0]).mean() * reach))
 
 
 def _with_alarm_level(

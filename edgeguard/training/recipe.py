@@ -1,7 +1,7 @@
 """What a model supplies to the one trainer, pruner and evaluator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,7 +30,7 @@ class Recipe(ABC):
     edge: ClassVar[Widths]
     coordinates: ClassVar[tuple[str, ...]] = ()  # features that say where, and are no evidence
     # Made of `edgeguard_export.layers`, from widths by name, an `Interface` and the options.
-    Network: ClassVar[Callable[[Mapping[str, Width], Interface, Any], nn.Module]]
+    Network: ClassVar[type[nn.Module]]
     Options: ClassVar[type[Any]]  # a frozen dataclass of switches and loss weights
 
     def __init__(self, options: Any, interface: Interface, data: Dataset) -> None:

@@ -16,15 +16,6 @@ from edgeguard.readers import read_site
 PROGRAM = Path(sys.executable).with_name("edgeguard")
 
 
-@pytest.fixture
-def command(capsys):
-    def run(*arguments):
-        assert main([*map(str, arguments)]) == 0
-        return capsys.readouterr().out
-
-    return run
-
-
 def lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
@@ -144,6 +135,11 @@ def test_simulate_injects_into_a_base(command, tmp_path):
         ("train dstf-gkan {site} -o {new} --label verdict", "verdict"),
         ("train dstf-gkan {site} -o {new} --test {site}/links.csv", "given twice"),
         ("detect dstf-gkan {site} --all --tick 1e12", "is no date"),
+        ("detect graphfed", "either an input file or folder, or --interface"),
+        ("detect graphfed {site}/nodes.csv --tick 5", "Leave out --tick"),
+        ("detect dstf-gkan --interface absent", "Use graphfed"),
+        ("simulate traffic -o {new} --attack teardrop", "teardrop"),
+        ("simulate v2x -o {new} --base {site}", "Leave out --base"),
         ("train dstf-gkan {site} -o {new} --test {site}", "both training and testing"),
         ("train dstf-gkan {site} -o {new} --tick 3000", "training needs 64"),
     ],
@@ -176,7 +172,9 @@ def test_without_extras_the_demo_and_detect_run_and_train_says_what_to_install(
             [PROGRAM, *arguments], capture_output=True, text=True, env=environment
         )
 
-    assert "rogue radios found" in run("demo").stdout
+    shown = run("demo").stdout
+    assert "rogue radios found" in shown
+    assert "victims named" in shown
     assert lines(run("detect", "dstf-gkan", site_folder).stdout)
     refused = run("train", "dstf-gkan", site_folder, "-o", tmp_path / "run")
     assert refused.returncode == 2

@@ -62,9 +62,10 @@ def test_real_ticks_stay_within_their_memory(ticks):
     assert np.isfinite(outputs).all()
 
 
-def test_forged_files_are_refused_or_run_within_their_memory(tmp_path):
+@pytest.mark.parametrize("name", ["dstf-gkan", "vanet-ddosnet"])
+def test_forged_files_are_refused_or_run_within_their_memory(tmp_path, name):
     """The checksum is made to fit, so that the checks behind it are what stands in the way."""
-    sections = {**load_model("dstf-gkan").sections, "TEST": b""}
+    sections = {**load_model(name).sections, "TEST": b""}
     rng = np.random.default_rng(0)
     for number in range(1500):
         tag = rng.choice(["NAME", "FEED", "OUTS", "RULE", *["PLAN"] * 8])

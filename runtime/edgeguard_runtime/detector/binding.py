@@ -69,6 +69,17 @@ class Tick(ctypes.Structure):
         ("time", c_double),
     )
 
+    def copied(self, features: int, edge_features: int) -> Dict[str, Any]:
+        """As the arguments of `Detector.predict`, given how wide its rows are."""
+        rows, edges = self.node_count, self.edge_count
+        return {
+            "features": view(self.features, np.float32, rows, features).copy(),
+            "nodes": view(self.nodes, np.int64, rows).copy(),
+            "edges": view(self.edges, np.int64, edges, 2).copy(),
+            "edge_features": view(self.edge_features, np.float32, edges, edge_features).copy(),
+            "time": self.time,
+        }
+
 
 class TrafficConfig(ctypes.Structure):
     _fields_ = (("max_nodes", u32), ("max_hosts", u32), ("key", ctypes.c_uint8 * 16))

@@ -1,22 +1,19 @@
 """Link reports in, ticks out: the C accumulator."""
 
 import ctypes
-import itertools
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
 from edgeguard_runtime.detector import binding
-from edgeguard_runtime.detector.binding import LINK_REPORT, call, lib, view
+from edgeguard_runtime.detector.binding import LINK_REPORT, call, lib
 from edgeguard_runtime.detector.coerce import as_seconds, node_id
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Tick
 from edgeguard_runtime.sources.site import Site
 
 _NAN = float("nan")
-_NAMES = [
-    name.decode() for name in iter(map(lib.eg_links_feature, itertools.count()).__next__, None)
-]
+_NAMES = binding.names(lib.eg_links_feature)
 FEATURES, EDGE_FEATURES = _NAMES[:12], _NAMES[12:]
 
 
@@ -96,18 +93,12 @@ class RadioLinks:
         tick = binding.Tick()
         if not lib.eg_links_tick(self._handle, now, ctypes.byref(tick)):
             return None
-        rows, edges = tick.node_count, tick.edge_count
-        return {
-            "features": view(tick.features, np.float32, rows, len(FEATURES)).copy(),
-            "nodes": self._named(view(tick.nodes, np.int64, rows)),
-            "edges": self._named(view(tick.edges, np.int64, edges, 2)),
-            "edge_features": view(tick.edge_features, np.float32, edges, len(EDGE_FEATURES)).copy(),
-            "time": tick.time,
-        }
+        arrays = tick.copied(len(FEATURES), len(EDGE_FEATURES))
+        return dict(arrays, nodes=self._named(arrays["nodes"]), edges=self._named(arrays["edges"]))
 
     def _named(self, ids: np.ndarray) -> np.ndarray:
         if not self._names:
-            return ids.copy()
+            return ids
         flat: List[int] = ids.ravel().tolist()
         return np.array(list(map(self._names.get, flat, flat)), object).reshape(ids.shape)
 

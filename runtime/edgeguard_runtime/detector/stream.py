@@ -125,7 +125,7 @@ def recording_capacity(recording: Recording) -> Tuple[int, int]:
     """As `capacity_for`, but of very many nodes that come and go, the stalest are forgotten."""
     ids = min(len(np.unique(recording.nodes)), _REMEMBERED_NODES)
     rows, edges = np.diff(recording.node_offsets), np.diff(recording.edge_offsets)
-    crowded = map(recording.tick, np.flatnonzero(edges > ids))
+    crowded = map(recording.tick, np.flatnonzero(edges > ids).tolist())
     return int(max(ids, rows.max(), capacity_for(crowded)[0])), int(edges.max())
 
 

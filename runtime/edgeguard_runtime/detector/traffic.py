@@ -1,14 +1,15 @@
 """Frames or flow records in, ticks out: the C traffic counters."""
 
 import ctypes
+import itertools
 import os
 import time as clock
-from typing import Any, Iterator, Optional, Tuple
+from typing import Any, Iterable, Iterator, Optional, Tuple
 
 import numpy as np
 
 from edgeguard_runtime.detector import binding
-from edgeguard_runtime.detector.binding import FLOW, call, lib, view
+from edgeguard_runtime.detector.binding import FLOW, call, lib
 from edgeguard_runtime.detector.coerce import as_seconds, node_id
 from edgeguard_runtime.detector.flows import address_text, flow_array, in_seconds, pack_address
 from edgeguard_runtime.errors import InputError
@@ -107,6 +108,11 @@ class Traffic:
         record = flow_array([as_seconds(time)], duration, sources, destinations, **fields)
         return next(self._add_flows(record), None)
 
+    def feed_frames(self, frames: Iterable[Tuple[Any, ...]]) -> Iterator[Tick]:
+        """Yields every tick of some frames, each given as the arguments of `frame`."""
+        yield from filter(None, itertools.starmap(self.frame, frames))
+        yield from filter(None, [self.flush()])
+
     def feed_flows(self, flows: np.ndarray) -> Iterator[Tick]:
         """Yields every tick of a whole log, an array of FLOW. Long flows are cut into seconds."""
         if getattr(flows, "dtype", None) != FLOW or flows.ndim != 1:
@@ -175,12 +181,4 @@ class Traffic:
 def _copy_tick(address: Any) -> Optional[Tick]:
     if not address:
         return None
-    tick = binding.Tick.from_address(address)
-    rows, edges = tick.node_count, tick.edge_count
-    return {
-        "features": view(tick.features, np.float32, rows, len(FEATURES)).copy(),
-        "nodes": view(tick.nodes, np.int64, rows).copy(),
-        "edges": view(tick.edges, np.int64, edges, 2).copy(),
-        "edge_features": view(tick.edge_features, np.float32, edges, len(EDGE_FEATURES)).copy(),
-        "time": tick.time,
-    }
+    return binding.Tick.from_address(address).copied(len(FEATURES), len(EDGE_FEATURES))

@@ -69,3 +69,16 @@ def test_a_tick_is_flagged_by_share_or_by_class(detector, flagged, critical, att
     assert result.labels.tolist() == ["attack"] * flagged + ["normal"] * (10 - flagged)
     assert (result.attack, result.label) == (attack, "attack" if attack else "normal")
     assert result.score == pytest.approx(1 / (1 + np.exp(-1)))
+
+
+def test_an_anomaly_flags_a_node_but_raises_no_alarm(tmp_path):
+    class Odd(Network):
+        def forward(self, x, e, graph):
+            return {**super().forward(x, e, graph), "anomaly": x[:, 1:].abs()}
+
+    rule = Rule(anomaly_threshold=3, warmup_ticks=0)
+    exported = Exported(Odd(lambda x, e, graph: x), [{"features": [[0, 0]]}], tmp_path, rule=rule)
+    detector = Detector(exported.path)
+    for _ in range(20):
+        result = detector.predict([[-5, 2.9], [-5, -3.1]])
+    assert (result.labels.tolist(), result.alarm) == (["normal", "attack"], False)

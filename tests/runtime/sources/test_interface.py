@@ -7,7 +7,6 @@ import time
 import numpy as np
 import pytest
 
-import namespaces
 from packets import ethernet, udp
 
 WATCH = """
@@ -25,12 +24,6 @@ except KeyboardInterrupt:
     print(traffic.packets, capture.dropped)
 """
 FRAME = ethernet(udp("10.0.0.2", "10.0.0.1", 1000))
-
-
-@pytest.fixture
-def link():
-    with namespaces.link() as link:
-        yield link
 
 
 def watch(link, name="watched", capabilities=("net_raw",)):

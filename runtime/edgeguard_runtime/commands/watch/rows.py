@@ -31,6 +31,7 @@ from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.records import read_records, require_times, table_files, to_recording
 
 _ROWS_AT_ONCE = 10_000  # that are turned into Python objects
+_CROWD = 20  # flagged senders, new within a minute, that make a flood
 
 _log = logging.getLogger("edgeguard")
 
@@ -125,12 +126,30 @@ class _Judged:
 
     def _attacks(self) -> List[np.ndarray]:
         """The rows at which alarms rose, grouped by receiver and by spell of time."""
-        raised = np.flatnonzero(self.verdicts.alarms == RAISED)
+        raised = np.union1d(np.flatnonzero(self.verdicts.alarms == RAISED), self._strangers())
         receivers = self._rows.receivers
         targets = (self._nodes if receivers is None else receivers.codes)[raised].astype(np.int64)
         order = np.argsort(targets, kind="mergesort")
         apart = (np.diff(targets[order]) != 0) | (np.diff(self._times[raised[order]]) > QUIET_S)
         return np.split(raised[order], np.flatnonzero(apart) + 1)
+
+    def _strangers(self) -> np.ndarray:
+        """Spoofed senders come once, so no evidence builds up against any. These are the first
+        flagged rows of senders, where such rows are most of what their receiver gets."""
+        receivers, flagged = self._rows.receivers, np.flatnonzero(self.verdicts.labels)
+        firsts = flagged[np.unique(self._nodes[flagged], return_index=True)[1]]
+        if receivers is None or len(firsts) < _CROWD:
+            return firsts[:0]
+        order = np.argsort(receivers.codes, kind="mergesort")
+        places = np.flatnonzero(np.isin(order, firsts))
+        rows, reach = order[places], _CROWD - 1
+        starts = np.flatnonzero(
+            (places[reach:] - places[:-reach] < 2 * _CROWD)
+            & (receivers.codes[rows[reach:]] == receivers.codes[rows[:-reach]])
+            & (self._times[rows[reach:]] - self._times[rows[:-reach]] <= QUIET_S)
+        )
+        crowds = np.convolve(np.bincount(starts, minlength=len(rows) - reach), np.ones(_CROWD))
+        return rows[crowds > 0]
 
     def _described(self, rows: Any) -> Iterator[Any]:
         """Each row's timestamp, verdict and details."""

@@ -82,7 +82,7 @@ class _Floods:
                 del known[node]
 
         events = []
-        for row in np.flatnonzero(result.alarms & (labels == VICTIM)):
+        for row in np.flatnonzero(result.alarms & (labels == VICTIM)).tolist():
             if nodes[row] not in self._victims:
                 events.append(self._victim_alert(tick, result, row))
             self._victims[nodes[row]] = now

@@ -1,0 +1,59 @@
+"""Each node's window of recent rows."""
+
+import numpy as np
+import pytest
+import torch
+
+from edgeguard import Detector
+from edgeguard_export.layers import Pool, Window
+from networks import Exported, Network
+
+
+@pytest.fixture
+def new(tmp_path, backend):
+    """Makes detectors that show their window of three steps. The median is 100."""
+
+    def steps(x, e, graph, window, *pools):
+        rows = window(graph)
+        return torch.cat([pool(rows) for pool in pools], 1)
+
+    network = Network(steps, Window(3), *map(Pool, np.eye(3)))
+    path = Exported(network, [{"features": [[0.0]]}], tmp_path, hold_ticks=0, idle_ticks=5).path
+    return lambda **options: Detector(path, backend, **options)
+
+
+def seen(detector, **values):
+    """Feeds one tick of named nodes."""
+    result = detector.predict([[value] for value in values.values()], list(values))
+    return result.output("value").tolist()
+
+
+def test_the_first_row_fills_a_window_and_later_ones_slide_through(new):
+    detector = new()
+    windows = [seen(detector, a=value)[0] for value in (1, 2, np.nan, 4, 5)]
+    assert windows == [[1, 1, 1], [1, 1, 2], [1, 2, 100], [2, 100, 4], [100, 4, 5]]
+
+
+def test_each_node_has_its_own_in_any_order(new):
+    detector = new()
+    seen(detector, a=1, b=10)
+    seen(detector, b=20)
+    assert seen(detector, c=7, b=30, a=2) == [[7, 7, 7], [10, 20, 30], [1, 1, 2]]
+
+
+def test_a_newcomer_inherits_nothing_and_an_idle_node_starts_afresh(new):
+    detector = new(max_nodes=2)
+    seen(detector, a=1, b=2)
+    assert seen(detector, c=3, b=4) == [[3, 3, 3], [2, 2, 4]]
+    for _ in range(6):
+        seen(detector, b=0)
+    assert seen(detector, c=5) == [[5, 5, 5]]
+
+
+def test_a_window_survives_a_reboot_but_not_a_reset(new):
+    before, after = new(), new(max_nodes=7)
+    for value in (1, 2, 3, 4):
+        seen(before, a=value)
+    after.restore_state(before.save_state())
+    before.reset()
+    assert (seen(after, a=5), seen(before, a=5)) == ([[3, 4, 5]], [[5, 5, 5]])

@@ -35,9 +35,11 @@ def seconds(*arguments: object) -> str:
 
 
 def main() -> bool:
-    columns = ("backend", "nodes", "edges", "p50_us", "p99_us", "load_ms", "memory_kb")
+    columns = ("model", "backend", "nodes", "edges", "p50_us", "p99_us", "load_ms", "memory_kb")
     runs = [edgeguard.bench("dstf-gkan", nodes=nodes)[0] for nodes in (20, 200, 2000, 20000)]
     runs += edgeguard.bench("dstf-gkan", "onnxruntime", nodes=200)
+    runs += [edgeguard.bench("graphfed", nodes=nodes)[0] for nodes in (10, 256)]
+    runs += [edgeguard.bench("vanet-ddosnet", nodes=nodes)[0] for nodes in (1, 100)]
     print_table(columns, [[run[column] for column in columns] for run in runs])
 
     detector = edgeguard.Detector("dstf-gkan")
@@ -47,9 +49,15 @@ def main() -> bool:
         "scattered 64-bit ids": {**tick, **{k: tick[k] ** 3 * 7919 for k in ("nodes", "edges")}},
         "float64 arrays": {k: x.astype(float) if "features" in k else x for k, x in tick.items()},
         "names as ids": {**tick, **{k: tick[k].astype(str).tolist() for k in ("nodes", "edges")}},
-        "one node, by feature name": {"features": dict.fromkeys(detector.features, 1.0)},
     }
     rows = [(f"`predict`, {name}", predict_micros(detector, form)) for name, form in forms.items()]
+    flows = edgeguard.Detector("vanet-ddosnet")
+    flow = flows.example()["features"][0]
+    by_name = {"features": dict(zip(flows.features, flow.tolist(), strict=True)), "nodes": ["::1"]}
+    rows.append(("`predict`, one flow as an array", predict_micros(flows, {"features": flow})))
+    rows.append(("`predict`, one flow and sender by name", predict_micros(flows, by_name)))
+    counters, frame = edgeguard.Traffic(), bytes(12) + b"\x08\x00\x45" + bytes(45)
+    rows.append(("`Traffic.frame`", micros(lambda _: counters.frame(0.0, frame))))
     links = edgeguard.RadioLinks(1e9)
     rows.append(("`RadioLinks.report`", micros(lambda i: links.report(i, i % 99, 100, -70))))
 

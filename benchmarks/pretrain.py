@@ -13,6 +13,17 @@ from benchmarks.figures import DATA, WORK
 from edgeguard_runtime.modelfile.locate import PRETRAINED
 
 MODELS = ("dstf-gkan", "graphfed", "vanet-ddosnet")
+# Honest traffic that is most like a flood, and too rare among scenes drawn at random.
+_BUSY = (
+    "flash-crowd",
+    "dns-server",
+    "dns-resolver",
+    "ntp-server",
+    "mqtt-broker",
+    "collector",
+    "peer-to-peer",
+    "game",
+)
 
 
 def simulated(name: str, kind: str = "wireless", **conditions: Any) -> Path:
@@ -52,7 +63,11 @@ def _data(model: str) -> tuple[list[Path], list[Path]]:
     if model == "graphfed":
         captures = simulated("captures", "traffic", seed=1, sites=1200)
         brief = simulated("brief-captures", "traffic", seed=3, sites=1800, seconds=12)
-        return [captures, brief, flow_logs()], [
+        busy = (
+            simulated(f"busy-{name}", "traffic", seed=seed, sites=300, seconds=6, benign=name)
+            for seed, name in enumerate(_BUSY, 10)
+        )
+        return [captures, brief, *busy, flow_logs()], [
             simulated("unseen-captures", "traffic", seed=2, sites=150)
         ]
     return [DATA / "flows" / "cic-ddos2019"], []

@@ -13,5 +13,6 @@ class Options:
     max_correlation: float = 0.95  # above which the later of two features is dropped; 1 keeps all
 
     noise: float = 0.15  # the most by which training scales a feature, as a logarithm
+    urgency: float = 5.0  # the most log-odds that a host's volume adds to its being a victim
     weight_decay: float = 0.01
     sparsity: float = 3e-5  # weight in the loss

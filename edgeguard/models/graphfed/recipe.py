@@ -11,10 +11,13 @@ from edgeguard.compression.prune import group_sparsity
 from edgeguard.models.graphfed.network import GraphFed
 from edgeguard.models.graphfed.options import Options
 from edgeguard.training.batches import Batch, Outputs
+from edgeguard.training.recipe import log_of
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.targets.egm import Interface, Rule
 
+_VICTIM = 2  # its class in a graph of hosts
+_HEAVY_PACKETS = 2000
 _SILENT_SHARE = 0.1
 _SAMPLE_ROWS = 200_000
 
@@ -23,7 +26,7 @@ class GraphFedRecipe(StratifiedRecipe):
     name = "graphfed"
     kinds = ("traffic", "records")
     full = Settings(
-        teacher=Schedule(epochs=10, steps=100, rows=5000),
+        teacher=Schedule(epochs=10, steps=300, rows=5000),
         student=Schedule(epochs=12, steps=600, rows=6000),
         guidance=0.05,
         rows_each_epoch=150_000,
@@ -51,9 +54,14 @@ class GraphFedRecipe(StratifiedRecipe):
         return interface if interface.edge_features else replace(interface, hold_ticks=0)
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        return {
-            "class": self.cross_entropy(outputs["probabilities"], batch.labels, self._bulk(batch))
-        }
+        """A tick of thousands of packets is firmer evidence than one of dozens, and a heavy flood
+        may last no longer. The loss takes a bonus off a busy host, so the network learns to add it.
+        """
+        logits = log_of(outputs["probabilities"])
+        if self.interface.edge_features:
+            bonus = 2 * (1 + self._packets_in(batch) / _HEAVY_PACKETS).log2()
+            logits[:, _VICTIM] -= bonus.clamp(max=self.options.urgency)
+        return {"class": self.cross_entropy(logits.softmax(1), batch.labels, self._bulk(batch))}
 
     def sample(self, device: torch.device) -> Batch:
         """Rows as the loss weighs them. Fitted to all alike, scalers would clamp every server."""
@@ -70,7 +78,7 @@ class GraphFedRecipe(StratifiedRecipe):
             return batch
         silent = torch.bincount(graph.sources, minlength=graph.rows) == 0
         drawn = batch.features.new_tensor(rng.random(graph.rows)) < _SILENT_SHARE
-        batch = batch.only(drawn | ~silent | (graph.degrees[:, 0] > 1) | (batch.labels > 1))
+        batch = batch.only(drawn | ~silent | (graph.degrees[:, 0] > 1) | (batch.labels == _VICTIM))
         for values in (batch.features, batch.edge_features):
             values *= torch.rand_like(values).sub_(0.5).mul_(2 * self.options.noise).exp_()
         return batch
@@ -86,4 +94,7 @@ class GraphFedRecipe(StratifiedRecipe):
         """A busy server or a victim is one row among hundreds of its clients, and matters more."""
         if not self.interface.edge_features:
             return torch.ones_like(batch.labels).float()
-        return (2 + batch.features[:, self.interface.features.index("packets_in")]).log2().square()
+        return (2 + self._packets_in(batch)).log2().square()
+
+    def _packets_in(self, batch: Batch) -> Tensor:
+        return batch.features[:, self.interface.features.index("packets_in")]

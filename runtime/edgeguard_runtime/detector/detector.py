@@ -1,6 +1,7 @@
 """The class that users call."""
 
 import ctypes
+import operator
 import struct
 import threading
 from typing import Any, List, Optional, Tuple, Union
@@ -23,6 +24,7 @@ from edgeguard_runtime.sources.recording import Recording, Tick
 # single scores get more room than their mean.
 MAX_SCORE_ERROR, MEAN_SCORE_ERROR = 0.1, 0.002
 
+_DOES_NOT_FIT = AttributeError, KeyError, OverflowError, TypeError, ValueError, struct.error
 _F32, _I64, _NAN = np.dtype(np.float32), np.dtype(np.int64), float("nan")
 _pack_tick = struct.Struct("IIPPPPd").pack_into
 # The cheapest way to an array's address. It refuses arrays that are empty, read-only or strided.
@@ -52,6 +54,9 @@ class Detector:
         self._lock = threading.Lock()
         self._tick, self._error = binding.Tick(), binding.Error()
         self._result = ctypes.c_void_p()
+        self._by_name = operator.itemgetter(*self.model.features)
+        self._row_layout = struct.Struct(f"=q{self._widths[0]}f")  # a node's id, and its features
+        self._row = ctypes.create_string_buffer(self._row_layout.size)
 
         self.self_test_error = self._run_self_test()
         self._use(Stream(self.model, max_nodes, max_edges, period or 0.0))
@@ -86,8 +91,13 @@ class Detector:
         with self._lock:
             names = None
             try:
-                bound = self._bind(features, nodes, edges, edge_features, time)
-            except (AttributeError, TypeError, ValueError, struct.error):
+                if type(features) is np.ndarray and type(nodes) is not list:
+                    bound = self._bind(features, nodes, edges, edge_features, time)
+                elif edges is None and edge_features is None:
+                    bound, names = True, self._bind_row(features, nodes, time)
+                else:
+                    bound = False
+            except _DOES_NOT_FIT:
                 bound = False
             if not bound:
                 _arrays, names = self._convert(features, nodes, edges, edge_features, time)
@@ -138,7 +148,7 @@ class Detector:
     def _bind(self, features: Any, nodes: Any, edges: Any, links: Any, time: Any) -> bool:
         """Points the C tick at arrays that are already right. Others fail, one way or another."""
         rows, width = features.shape if features.ndim == 2 else (1, *features.shape)
-        if type(features) is not np.ndarray or features.dtype != _F32 or width != self._widths[0]:
+        if features.dtype != _F32 or width != self._widths[0]:
             return False
         nodes_at = edges_at = links_at = count = 0
         if nodes is not None:
@@ -159,6 +169,21 @@ class Detector:
         time = _NAN if time is None else time if type(time) is float else as_seconds(time)
         _pack_tick(self._tick, 0, rows, count, features_at, nodes_at, edges_at, links_at, time)
         return True
+
+    def _bind_row(self, features: Any, nodes: Any, time: Any) -> Optional[List[Any]]:
+        """Points the C tick at one node's Python values, and returns its name if it has one."""
+        (name,) = (0,) if nodes is None else nodes if type(nodes) is list else ()
+        if type(features) is dict:
+            features = self._by_name(features)
+        elif type(features) is np.ndarray:
+            features = features.tolist()
+        if type(features) not in (list, tuple):
+            raise TypeError
+        node, at = node_id(name), _address(self._row)
+        self._row_layout.pack_into(self._row, 0, node, *features)
+        time = _NAN if time is None else time if type(time) is float else as_seconds(time)
+        _pack_tick(self._tick, 0, 1, 0, at + 8, at, 0, 0, time)
+        return None if node == name else [name]
 
     def _convert(
         self, features: Any, nodes: Any, edges: Any, links: Any, time: Any

@@ -61,6 +61,19 @@ def test_features_may_be_given_by_name(detector, ticks):
         detector.predict(by_name)
 
 
+@pytest.mark.parametrize("first", [2.5, 7, np.nan, None, np.inf, 1e300])
+@pytest.mark.parametrize("node", ["10.0.0.1", 5, 1 << 63])
+def test_one_row_of_python_values_is_read_as_an_array_is(detector, first, node):
+    row = [first, *range(11)]
+    results = []
+    for form in ([row], row, tuple(row), dict(zip(detector.features, row, strict=True))):
+        detector.reset()
+        result = detector.predict(form, [node], time=3)
+        results.append((result.nodes.tolist(), result.probabilities.tolist(), result.stale))
+    assert results == results[:1] * 4
+    assert results[0][0] == [node]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -4,8 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgeguard_runtime.errors import InputError
+
 Paths = str | Path | Sequence[str | Path]
 
 
 def as_paths(given: Paths) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    if not paths:
+        raise InputError("No data was given. Name a file or a folder.")
+    return [Path(each) for each in paths]

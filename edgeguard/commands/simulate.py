@@ -95,6 +95,9 @@ def _paths(simulator: _Simulator, out: Path, count: int | None) -> list[Path]:
             raise InputError(f"{out} names one file, but there are {count}. Name a folder.")
         out.parent.mkdir(parents=True, exist_ok=True)
         return [out]
+    if out.suffix.lower() in (".pcap", ".pcapng", ".gz", ".parquet", ".json", ".log"):
+        file = simulator.suffix and f", or a {simulator.suffix} file"
+        raise InputError(f"A {simulator.noun} is not written as {out.suffix}. Name a folder{file}.")
     out.mkdir(parents=True, exist_ok=True)
     if count == 1 and not simulator.suffix:
         return [out]

@@ -51,7 +51,7 @@ def train(
     settings = replace(settings or (recipe.quick if quick else recipe.full), size=size, seed=seed)
     request = Request(tick, label, seed, fold, time, node, rate, independent_rows)
     kind = kind_of(as_paths(data), recipe.kinds, request)
-    split = KINDS[kind].split(as_paths(data), as_paths(test), request)
+    split = KINDS[kind].split(as_paths(data), as_paths(test) if test else [], request)
     return run_pipeline(recipe, chosen, kind, split, settings, Path(out))
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.records import ORIGIN_FILE
 
-ORIGIN_FILE = "origin.json"
 LABELLED = "with the labels given"
 INJECTED = "recorded, assumed clean, with injected attackers"
 

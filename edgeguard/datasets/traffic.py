@@ -18,16 +18,18 @@ from edgeguard.training.split import MIN_TICKS, Split, split_by_time
 from edgeguard_runtime.alerts.events import SOURCE, VICTIM
 from edgeguard_runtime.detector.traffic import EDGE_FEATURES, FEATURES, FILE_KEY, PERIOD_S, Traffic
 from edgeguard_runtime.detector.traffic_files import (
-    LABELS_SUFFIX,
     file_ticks,
     flow_ticks,
     is_flow_log,
+    is_traffic,
     traffic_files,
 )
 from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.capture import is_capture
 from edgeguard_runtime.sources.cells import Text
-from edgeguard_runtime.sources.flows import has_flows, read_flows
+from edgeguard_runtime.sources.flows import read_flows
 from edgeguard_runtime.sources.recording import NORMAL, Recording, Tick, Truth, record
+from edgeguard_runtime.sources.records import LABELS_SUFFIX, files_in
 
 CLASSES = [NORMAL, SOURCE, VICTIM]
 
@@ -43,19 +45,23 @@ _log = logging.getLogger("edgeguard")
 
 def fits(path: Path, request: Request) -> bool:
     """Captures do, and flow logs with times and addresses unless their order is to be ignored."""
-    first = traffic_files(path)[0]
-    ordered = not (request.rate or request.independent_rows)
-    return not is_flow_log(first) or (ordered and has_flows(first, request.headings, read_table))
+    if not (path.is_dir() or is_flow_log(path)):
+        return True
+    files = files_in(path) if path.is_dir() else [path]
+    if request.rate or request.independent_rows:
+        return any(map(is_capture, files))
+    return any(is_traffic(file, request.headings, read_table) for file in files)
 
 
 def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:
-    by_file, described = _read(paths, request)
+    by_file, described = _read(_files(paths, request), request)
     return [*itertools.chain(*by_file)], described
 
 
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
-    refuse_repeats([file for path in (*paths, *test_paths) for file in traffic_files(path)])
-    by_file, trained_on = _read(paths, request)
+    files, test_files = _files(paths, request), _files(test_paths, request)
+    refuse_repeats(files + test_files)
+    by_file, trained_on = _read(files, request)
     parts: list[list[Recording]] = [[], [], []]
     for number, copies in enumerate(by_file):
         if len(by_file) >= _MANY_FILES:
@@ -75,7 +81,7 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
     train, validation, test = parts
     tested_on = "a fifth of the files" if len(by_file) >= _MANY_FILES else Split.tested_on
     if test_paths:
-        test, tested_on = load(test_paths, request)
+        test, tested_on = load(test_files, request)
     return Split(train, validation, test, trained_on, tested_on)
 
 
@@ -98,11 +104,14 @@ def labelled(traffic: Traffic, ticks: Iterable[Tick], episodes: Episodes) -> Rec
     return recording._replace(truth=Truth(CLASSES, np.argmax(counts, axis=0)))
 
 
-def _read(paths: Sequence[Path], request: Request) -> tuple[list[list[Recording]], str]:
+def _files(paths: Sequence[Path], request: Request) -> list[Path]:
+    return [file for path in paths for file in traffic_files(path, request.headings, read_table)]
+
+
+def _read(files: Sequence[Path], request: Request) -> tuple[list[list[Recording]], str]:
     """The recordings made of each file, and what they are."""
     if request.tick:
         raise InputError("A tick of traffic is always one second. Leave out --tick.")
-    files = [file for path in paths for file in traffic_files(path)]
     refuse_repeats(files)
     by_file, origins = [], set()
     for number, file in enumerate(files):
@@ -122,8 +131,7 @@ def _recordings(
     file: Path, request: Request, copies: int, rng: np.random.Generator
 ) -> tuple[Iterable[Recording], str]:
     traffic, labels = Traffic(key=FILE_KEY), file.with_suffix(LABELS_SUFFIX)
-    folders = [folder.name.lower() for folder in file.resolve().parents[:2]]
-    folder = next((name for name in folders if name in ("attack", "benign")), None)
+    folder = file.absolute().parent.name.lower()
     if labels.exists() or folder == "benign":
         ticks = _some(file, file_ticks(traffic, file, request.headings, read_table))
         episodes = read_episodes(labels) if labels.exists() else _NO_EPISODES
@@ -132,6 +140,7 @@ def _recordings(
         flows = read_flows(file, request.headings, read_table)
         if flows.labels is None:
             raise InputError(f"{file} has no labels. Name their column with --label.")
+        flows = flows.only(flows.labels.where(bool), "whose label is empty")
         ticks = _some(file, flow_ticks(traffic, flows))
         return [labelled(traffic, ticks, episodes_in(flows))], origin_of(file)
     found = overlay.survey(file)

@@ -73,7 +73,12 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
     """A model's names and statistics, from its training data alone."""
     truth = joined_truth(recordings, [NORMAL])
     seen = [truth.classes[label] for label in np.unique(truth.labels)]
-    if len(seen) < 2 or NORMAL not in seen:
+    if len(seen) > 1 and NORMAL not in seen:
+        raise InputError(
+            f"None of the labels means that nothing is wrong: {', '.join(seen[:20])}. "
+            "Name that class 'normal' or 'benign', or add a recording of it."
+        )
+    if len(seen) < 2:
         raise InputError(
             f"The training part of the data, the first 70% of each recording, is all {seen[0]}. "
             "Training needs both attacks and normal data there: add a recording, or trim this one."

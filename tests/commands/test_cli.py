@@ -20,12 +20,20 @@ def lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def test_alerts_name_the_attackers_once_each(command, site_folder, backend):
+def test_alerts_name_the_attackers_once_for_each_alarm(command, site_folder, backend):
     alerts = lines(command("detect", "dstf-gkan", site_folder, "--backend", backend))
     site = read_site(site_folder)
     attackers = {site.nodes[node] for node in site.episodes.node}
     named = [alert["edgeguard"]["node"] for alert in alerts]
-    assert len(set(named)) == len(named) >= 0.8 * len(attackers)
+    sounding, rises = {}, []
+    for verdict in lines(
+        command("detect", "dstf-gkan", site_folder, "--backend", backend, "--all")
+    ):
+        node, alarm = verdict["edgeguard"]["node"], verdict["edgeguard"]["alarm"]
+        rises += [node] * (alarm and not sounding.get(node))
+        sounding[node] = alarm
+    assert named == rises
+    assert len(set(named) & attackers) >= 0.8 * len(attackers)
     assert len(set(named) - attackers) <= 1
     first = alerts[0]
     assert first["event_type"] == "alert"
@@ -139,6 +147,7 @@ def test_simulate_injects_into_a_base(command, tmp_path):
         ("detect graphfed {site}/nodes.csv --tick 5", "Leave out --tick"),
         ("detect dstf-gkan --interface absent", "Use graphfed"),
         ("simulate traffic -o {new} --attack teardrop", "teardrop"),
+        ("simulate traffic -o {new}.pcapng", "or a .pcap file"),
         ("simulate v2x -o {new} --base {site}", "Leave out --base"),
         ("train dstf-gkan {site} -o {new} --test {site}", "both training and testing"),
         ("train dstf-gkan {site} -o {new} --tick 3000", "training needs 64"),

@@ -1,6 +1,7 @@
 """The pretrained GraphFedAI, from captures, flow logs and a live link to alerts."""
 
 import datetime
+import gzip
 import json
 import sys
 from pathlib import Path
@@ -93,16 +94,42 @@ def test_a_long_download_that_never_closes_is_judged_each_tick_with_no_alert(det
     assert detect(capture) == []
 
 
-def test_a_flow_log_names_the_victim_too(detect):
-    head = "ts\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tduration\thistory\t"
-    head += "orig_pkts\torig_ip_bytes\tresp_pkts\tresp_ip_bytes"
+def zeek_log(label=lambda row: "DDoS"):
+    head = "ts id.orig_h id.orig_p id.resp_h id.resp_p proto duration history orig_pkts "
+    head += "orig_ip_bytes resp_pkts resp_ip_bytes label"
     rows = [
-        f"{START + i / 1000}\t100.1.{i // 250}.{i % 250}\t{1024 + i}\t{SERVER}\t80\ttcp\t-\tS\t"
-        "1\t40\t0\t0"
+        f"{START + i / 1000} 100.1.{i // 250}.{i % 250} {1024 + i} {SERVER} 80 tcp - S 1 40 0 0 "
+        + label(i)
         for i in range(3000)
     ]
-    log = "\n".join(["#separator \\x09", f"#fields\t{head}", *rows, ""])
-    assert [alert["dest_ip"] for alert in detect(log.encode(), "conn.log")] == [SERVER]
+    return (
+        "#separator \\x09\n" + "\n".join([f"#fields {head}", *rows, ""]).replace(" ", "\t")
+    ).encode()
+
+
+@pytest.mark.parametrize("name", ["conn.log", "conn.log.1"])
+def test_a_flow_log_names_the_victim_too(detect, name):
+    assert [alert["dest_ip"] for alert in detect(zeek_log(), name)] == [SERVER]
+
+
+def test_flows_without_an_address_or_a_label_are_dropped_and_reported(tmp_path, caplog):
+    log = zeek_log(lambda row: "-" if row >= 1000 else "DDoS").replace(b"100.1.0.7\t", b"-\t")
+    (tmp_path / "conn.log").write_bytes(log)
+    classes = edgeguard.evaluate("graphfed", tmp_path / "conn.log")["per_class"]
+    assert (classes["normal"]["support"], classes["victim"]["support"]) == (0, 1)
+    assert "with no address: 1, the first is data row 8" in caplog.text
+    assert "whose label is empty: 2000" in caplog.text
+
+
+def test_a_folder_gives_its_captures_and_flow_logs_and_names_the_rest(tmp_path, caplog):
+    (tmp_path / "a.pcap").write_bytes(flood(5000, 3))
+    (tmp_path / "b.pcap.gz").write_bytes(gzip.compress(flood(5000, 3)))
+    (tmp_path / "capture_loss.log").write_text("#separator \\x09\n#fields\tts\tgaps\n1\t0\n")
+    (tmp_path / "conn.log").write_bytes(zeek_log())
+    assert len(list(edgeguard.detect("graphfed", tmp_path))) == 2
+    assert "nor a flow log: b.pcap.gz, capture_loss.log" in caplog.text
+    with pytest.raises(edgeguard.InputError, match="zcat"):
+        list(edgeguard.detect("graphfed", tmp_path / "b.pcap.gz"))
 
 
 def test_a_capture_without_ip_says_so(detect, caplog):

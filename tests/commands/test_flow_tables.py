@@ -83,6 +83,13 @@ def test_a_few_senders_get_an_alert_each(run, write, backend):
         assert flows(1)["Src IP"][found["row"]] == alert["src_ip"]
 
 
+def test_a_second_attack_weeks_later_is_reported_too(run, write):
+    first = flows(1).filter(Label="Flood")
+    second = first.with_columns(pl.col("Timestamp") + 2e6, pl.lit("10.0.0.9").alias("Dst IP"))
+    alerts = edgeguard.detect(run, write(pl.concat([first, second])))
+    assert [alert["dest_ip"] for alert in alerts] == [VICTIM] * 3 + ["10.0.0.9"] * 3
+
+
 def test_many_senders_are_summarised_under_their_victim(run, write):
     (alert,) = edgeguard.detect(run, write(flows(1, bots=40)))
     found = alert["edgeguard"]
@@ -137,6 +144,11 @@ def test_other_input_is_refused_by_name(run, write, tmp_path):
     (tmp_path / "flows.pcap").write_bytes(pcap([]))
     with pytest.raises(edgeguard.InputError, match="Use graphfed"):
         verdicts(run, tmp_path / "flows.pcap")
+    with pytest.raises(edgeguard.InputError, match="Use graphfed"):
+        edgeguard.train("vanet-ddosnet", tmp_path / "flows.pcap", tmp_path / "run")
+    table = flows(1).with_columns(pl.col("Label").replace("BENIGN", "Fine"))
+    with pytest.raises(edgeguard.InputError, match="nothing is wrong: Fine, Flood"):
+        edgeguard.train("vanet-ddosnet", write(table), tmp_path / "run")
 
 
 @pytest.mark.parametrize("model", ["graphfed", "vanet-ddosnet"])

@@ -83,9 +83,10 @@ def test_folders_named_attack_and_benign_label_their_captures(quiet, tmp_path, m
 
 def test_vanet_ddosnet_learns_from_simulated_messages(tmp_path):
     conditions = {"vehicles": 20, "seconds": 30, "attackers": 0.3}
-    log, *_ = edgeguard.simulate("v2x", tmp_path / "data", sites=3, **conditions)
+    log = tmp_path / "data"
+    edgeguard.simulate("v2x", log, sites=3, **conditions)
     settings = replace(BRIEF, teacher=Schedule(1, 5, 0.3, 32), student=Schedule(1, 100, rows=100))
-    metrics = edgeguard.train("vanet-ddosnet", log.parent, tmp_path / "run", settings=settings)
+    metrics = edgeguard.train("vanet-ddosnet", log, tmp_path / "run", settings=settings)
     assert metrics["model"]["auc"] > 0.8
     assert "distance" in edgeguard.Detector(tmp_path / "run").edge_features
 

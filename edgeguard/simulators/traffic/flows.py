@@ -1,10 +1,10 @@
 """Packets as a flow exporter reports them."""
 
+import csv
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from edgeguard.simulators.traffic.addresses import ADDRESS, address_names
 from edgeguard.simulators.traffic.packets import TCP
@@ -70,4 +70,6 @@ def write_flows(flows: np.ndarray, path: Path, with_flags: bool = True) -> None:
         columns[f"flow.bytes_to{way}"] = flows[f"{ours}_bytes"] + 14 * packets
         if with_flags:
             columns[f"tcp.tcp_flags_t{way[0]}"] = [f"{bits:02x}" for bits in flows[f"{ours}_flags"]]
-    pl.DataFrame(columns).write_csv(path)
+    with path.open("w", newline="") as file:
+        rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+        csv.writer(file, lineterminator="\n").writerows([columns, *rows])

@@ -18,7 +18,7 @@ from edgeguard.simulators.traffic.packets import (
     UNREACHABLE,
 )
 from edgeguard.simulators.traffic.scene import Scene
-from edgeguard_runtime.detector.traffic_files import LABELS_SUFFIX
+from edgeguard_runtime.sources.records import LABELS_SUFFIX
 
 _ETHERNET, _RECORD, _LONGEST_TRANSPORT = 14, 16, 44
 _SNAP = _ETHERNET + 48 + _LONGEST_TRANSPORT

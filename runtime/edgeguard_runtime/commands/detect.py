@@ -1,6 +1,7 @@
 """`edgeguard detect`: recorded or live input to alerts."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any, Iterator, Optional, Union
@@ -51,7 +52,7 @@ def detect(
         raise InputError(f"{loaded.name} takes {kind} data, which has no reader here. Upgrade.")
     if tick and kind in ("traffic", "records"):
         raise InputError(f"The ticks of {loaded.name} have a fixed length. Leave out --tick.")
-    if source is not None and interface is None:
+    if isinstance(source, (str, os.PathLike)) and interface is None:
         yield from _WATCHERS[kind](job, source)
     elif source is not None or interface is None:
         raise InputError("Give either an input file or folder, or --interface.")

@@ -123,6 +123,10 @@ class Traffic:
 
     def read(self, capture: Capture) -> Iterator[Tick]:
         """Yields every tick of a file, or a tick each second from an interface, silent or not."""
+        if not isinstance(capture, Capture):
+            raise InputError(
+                f"read() takes what open_file or open_interface gives, not {capture!r}."
+            )
         while True:
             settled = clock.time() - _LIVE_LAG_S
             outcome, tick = self._drain(capture)

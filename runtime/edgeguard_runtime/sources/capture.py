@@ -69,7 +69,10 @@ class File(Capture):
         self.handle = self.pcap.pcap_open_offline(os.fsencode(path), error)
         if not self.handle:
             reason = os.fsdecode(error.value).replace(f"{path}: ", "")
-            raise InputError(f"Cannot read {self.name}: {reason}. Give a pcap or pcapng file.")
+            advice = "Unpack it, or pipe it from zcat to `-`." if str(path).endswith(".gz") else ""
+            raise InputError(
+                f"Cannot read {self.name}: {reason}. Give a pcap or pcapng file. {advice}".strip()
+            )
 
     def carry_on(self, outcome: int) -> bool:
         if outcome == libpcap.FAILED:

@@ -1,7 +1,8 @@
 """Flow records in the same terms, whichever exporter wrote them."""
 
+import logging
 from pathlib import Path
-from typing import List, NamedTuple, Optional, Union
+from typing import Any, List, NamedTuple, Optional, Union
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _ANSWERS = ("ACK", "RST")  # the flags that the responder is the likelier to sen
 _HISTORY = {"s": 2, "h": 2 | 16, "a": 16, "d": 16, "f": 1, "r": 4}
 _ETHERNET_BYTES, _IPV4_BYTES, _IPV6_BYTES, _TCP_BYTES, _UDP_BYTES = 14, 20, 40, 20, 8
 
+_log = logging.getLogger("edgeguard")
+
 
 class Flows(NamedTuple):
     """In order of their start. Pairs of columns are from the sender, then back to it."""
@@ -38,6 +41,20 @@ class Flows(NamedTuple):
     bytes: np.ndarray  # float64 [flows, 2] from the IP header on; NaN if unknown
     flags: np.ndarray  # uint8 [flows, 2] bits as in a TCP header; 0 if unknown
     labels: Optional[Text]  # as in `Records`
+
+    def only(self, kept: np.ndarray, others: str) -> "Flows":
+        """The flows that `kept` masks. `others` says what is wrong with the rest."""
+        if kept.all():
+            return self
+        if not kept.any():
+            raise InputError(f"{self.path} has only rows {others}. Check the export.")
+        _log.warning(
+            "%s: dropped rows %s: %d, the first is data row %d.",
+            *(self.path, others, (~kept).sum(), self.rows[~kept].min() + 1),
+        )
+        rows = np.flatnonzero(kept)
+        columns: Any = (_taken(column, rows) for column in self[1:])
+        return Flows(self.path, *columns)
 
 
 def has_flows(
@@ -93,7 +110,14 @@ def read_flows(
         sizes,
         flags,
         labels,
-    )
+    ).only(~(senders.where(is_missing) | receivers.where(is_missing)), "with no address")
+
+
+def _taken(column: Any, rows: np.ndarray) -> Any:
+    if not isinstance(column, Text):
+        return None if column is None else column[rows]
+    used, codes = np.unique(column.codes[rows], return_inverse=True)
+    return Text([column.distinct[code] for code in used], codes)
 
 
 def _or(column: Optional[np.ndarray], default: np.ndarray) -> np.ndarray:

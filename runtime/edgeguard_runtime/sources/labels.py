@@ -1,13 +1,14 @@
 """Which labels mean that nothing is wrong."""
 
+import re
 import unicodedata
 from typing import Iterable
 
 from edgeguard_runtime.sources.numerals import is_missing, plain_integer
 from edgeguard_runtime.sources.recording import NORMAL
 
-_NORMAL = frozenset(
-    ("normal", "benign", "benign_final", "benigntraffic", "legitimate", "none", "no", "false", "0")
+_NORMAL = re.compile(
+    r"(normal|benign|legitimate)([ _-]?(traffic|final))?|no[ _-]?attack|none|no|false|0"
 )
 _JUST_ATTACK = ("1", "true", "yes", "attack", "malicious", "anomaly", "anomalous", "abnormal")
 
@@ -15,9 +16,8 @@ _JUST_ATTACK = ("1", "true", "yes", "attack", "malicious", "anomaly", "anomalous
 def is_normal(label: str) -> bool:
     """Every other label is an attack, whether or not a model knows it."""
     # The KDD data sets end each label with a full stop.
-    return (
-        plain_integer(unicodedata.normalize("NFKC", label).strip()).rstrip(".").lower() in _NORMAL
-    )
+    plain = plain_integer(unicodedata.normalize("NFKC", label).strip()).rstrip(".").lower()
+    return bool(_NORMAL.fullmatch(plain))
 
 
 def is_binary(labels: Iterable[str]) -> bool:

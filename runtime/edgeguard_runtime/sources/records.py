@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources import exporters
+from edgeguard_runtime.sources.capture import is_capture
 from edgeguard_runtime.sources.cells import Cells, Table, Text
 from edgeguard_runtime.sources.columns import Column, Kind
 from edgeguard_runtime.sources.context import NO_ORDER, Context, ContextColumns
@@ -23,9 +24,12 @@ from edgeguard_runtime.sources.roles import (
 from edgeguard_runtime.sources.table import TableReader, read_csv
 
 __all__ = [
+    "LABELS_SUFFIX",
+    "ORIGIN_FILE",
     "Headings",
     "Records",
     "Sheet",
+    "files_in",
     "is_table",
     "read_records",
     "read_sheet",
@@ -35,6 +39,7 @@ __all__ = [
 ]
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson", ".log", ".labeled")
+LABELS_SUFFIX, ORIGIN_FILE = ".labels.csv", "origin.json"  # of files that describe another
 
 
 class Records(NamedTuple):
@@ -68,6 +73,17 @@ class Sheet(NamedTuple):
         return Records(self.path, *self.context[1:], list(features), matrix, self.left_out)
 
 
+def files_in(folder: Path) -> List[Path]:
+    """In it and below it, but not those that are hidden or describe another."""
+    return sorted(
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and not file.name.endswith((LABELS_SUFFIX, ORIGIN_FILE))
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    )
+
+
 def is_table(path: Path) -> bool:
     name = path.name.lower()
     unpacked = name[:-3] if name.endswith(".gz") else name
@@ -77,15 +93,13 @@ def is_table(path: Path) -> bool:
 def table_files(path: Union[str, Path]) -> List[Path]:
     """The file itself, or the tables in a folder and the folders below it."""
     path = Path(path)
+    if is_capture(path):
+        raise InputError(f"{path} is a capture, and this model reads tables. Use graphfed.")
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise InputError(f"{path} does not exist. Check the path.")
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if is_table(file) and not any(p.startswith(".") for p in file.relative_to(path).parts)
-    )
+    files = list(filter(is_table, files_in(path)))
     if not files:
         raise InputError(f"{path} holds no tables. Their names end in {', '.join(_SUFFIXES)}.")
     return files

@@ -3,7 +3,9 @@ import pytest
 from edgeguard_runtime.sources.labels import is_normal
 
 
-@pytest.mark.parametrize("label", ["BENIGN", "benign", " Normal ", "normal.", "0", "0.0", "False"])
+@pytest.mark.parametrize(
+    "label", ["BENIGN", "benign", " Normal ", "normal.", "0", "0.0", "False", "Normal Traffic"]
+)
 def test_normal(label):
     assert is_normal(label)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Union
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Union
 
 import numpy as np
 
@@ -20,10 +20,8 @@ from edgeguard_runtime.alerts.events import (
 )
 from edgeguard_runtime.commands.watch.job import Job, warn_of_stale
 from edgeguard_runtime.detector import Detector
-from edgeguard_runtime.detector.binding import QUIET, RAISED
-from edgeguard_runtime.detector.stream import Verdicts, recording_capacity
-from edgeguard_runtime.errors import InputError
-from edgeguard_runtime.sources.capture import is_capture
+from edgeguard_runtime.detector.binding import QUIET
+from edgeguard_runtime.detector.stream import recording_capacity
 from edgeguard_runtime.sources.cells import Text
 from edgeguard_runtime.sources.message_ticks import last_rows, message_ticks
 from edgeguard_runtime.sources.messages import read_messages
@@ -45,7 +43,7 @@ class _Rows(NamedTuple):
 
 
 def watch_records(job: Job, source: Union[str, Path]) -> Iterator[Event]:
-    for path in _tables(job, source):
+    for path in table_files(source):
         timed = not (job.rate or job.independent_rows)
         ordered = job.model.window > 1  # otherwise the model takes rows in any order
         records = read_records(path, job.model.features, job.headings, job.read_table, timed)
@@ -54,50 +52,43 @@ def watch_records(job: Job, source: Union[str, Path]) -> Iterator[Event]:
         recording = to_recording(records._replace(labels=None), job.rate)
         senders = records.senders.distinct if records.senders else ["0"]
         rows = _Rows(records.rows, senders, records.senders and records.receivers)
-        yield from _watch(job, recording, rows, apart=job.independent_rows and ordered)
+        judged = _Judged(job, recording, rows, apart=job.independent_rows and ordered)
+        yield from _report(job, path, [judged])
 
 
 def watch_messages(job: Job, source: Union[str, Path]) -> Iterator[Event]:
     period = job.tick or job.model.period
-    for path in _tables(job, source):
-        for run in read_messages(path, job.read_table):
-            recording = message_ticks(run, period)._replace(origin=str(path))
-            yield from _watch(job, recording, _Rows(last_rows(run, period), run.senders))
+    for path in table_files(source):
+        runs = (
+            _Judged(job, message_ticks(run, period), _Rows(last_rows(run, period), run.senders))
+            for run in read_messages(path, job.read_table)
+        )
+        yield from _report(job, path, runs)
 
 
-def _tables(job: Job, source: Union[str, Path]) -> List[Path]:
-    if is_capture(source):
-        raise InputError(f"{job.model.name} reads tables, and {source} is a capture. Use graphfed.")
-    return table_files(source)
-
-
-def _watch(job: Job, recording: Recording, rows: _Rows, apart: bool = False) -> Iterator[Event]:
-    """`apart` gives each row a past of its own."""
-    fed = recording.apart() if apart else recording
-    detector = Detector(job.model, job.backend, *recording_capacity(fed), period=fed.period)
-    judged = _Judged(job, recording, rows, detector.run(fed))
+def _report(job: Job, path: Path, parts: Iterable["_Judged"]) -> Iterator[Event]:
     inputs = job.model.features + job.model.edge_features
-    warn_of_stale(
-        recording.origin, [inputs[i] for i in np.flatnonzero(judged.verdicts.stale.any(0))]
-    )
-    events = judged.all_verdicts() if job.every else judged.alerts()
-    count = 0
-    for event in events:
-        count += 1
-        yield event
-    flagged = np.count_nonzero(judged.verdicts.labels)
-    total = "" if job.every else f", {count} alerts"
-    _log.info("%s: %d rows, %d flagged%s", recording.origin, len(rows.numbers), flagged, total)
+    stale: Set[str] = set()
+    verdicts = flagged = events = 0
+    for part in parts:
+        stale.update(inputs[i] for i in np.flatnonzero(part.verdicts.stale.any(0)))
+        verdicts += len(part.verdicts.labels)
+        flagged += int(np.count_nonzero(part.verdicts.labels))
+        for event in part.all_verdicts() if job.every else part.alerts():
+            events += 1
+            yield event
+    warn_of_stale(path, stale)
+    total = "" if job.every else f", {events} alerts"
+    _log.info("%s: %d verdicts, %d flagged%s", path, verdicts, flagged, total)
 
 
 class _Judged:
-    def __init__(self, job: Job, recording: Recording, rows: _Rows, verdicts: Verdicts) -> None:
-        self.verdicts, self._model, self._rows, self._nodes = (
-            verdicts,
-            job.model,
-            rows,
-            recording.nodes,
-        )
+    def __init__(self, job: Job, recording: Recording, rows: _Rows, apart: bool = False) -> None:
+        """`apart` gives each row a past of its own."""
+        fed = recording.apart() if apart else recording
+        detector = Detector(job.model, job.backend, *recording_capacity(fed), period=fed.period)
+        self.verdicts = detector.run(fed)
+        self._model, self._rows, self._nodes = job.model, rows, recording.nodes
         times = recording.times[recording.row_ticks]
         self._times = np.where(np.isnan(times), time.time(), times)
 
@@ -125,19 +116,29 @@ class _Judged:
             yield alert_event(when, verdict, **details)
 
     def _attacks(self) -> List[np.ndarray]:
-        """The rows at which alarms rose, grouped by receiver and by spell of time."""
-        raised = np.union1d(np.flatnonzero(self.verdicts.alarms == RAISED), self._strangers())
+        """The rows at which senders began to attack, grouped by receiver and by spell of time."""
+        flagged, quiet = self.verdicts.labels > 0, self.verdicts.alarms == QUIET
+        strangers = self._in_crowds(self._onsets(flagged & quiet))
+        raised = np.union1d(self._onsets(flagged & ~quiet), strangers)
         receivers = self._rows.receivers
         targets = (self._nodes if receivers is None else receivers.codes)[raised].astype(np.int64)
         order = np.argsort(targets, kind="mergesort")
         apart = (np.diff(targets[order]) != 0) | (np.diff(self._times[raised[order]]) > QUIET_S)
         return np.split(raised[order], np.flatnonzero(apart) + 1)
 
-    def _strangers(self) -> np.ndarray:
-        """Spoofed senders come once, so no evidence builds up against any. These are the first
-        flagged rows of senders, where such rows are most of what their receiver gets."""
-        receivers, flagged = self._rows.receivers, np.flatnonzero(self.verdicts.labels)
-        firsts = flagged[np.unique(self._nodes[flagged], return_index=True)[1]]
+    def _onsets(self, marked: np.ndarray) -> np.ndarray:
+        """The marked rows that are their sender's first, or its first after a pause. An alarm
+        alone would not do: that of a sender who falls silent never clears."""
+        rows = np.flatnonzero(marked)
+        rows = rows[np.argsort(self._nodes[rows], kind="mergesort")]
+        new = np.ones(len(rows), bool)
+        new[1:] = (np.diff(self._nodes[rows]) != 0) | (np.diff(self._times[rows]) > QUIET_S)
+        return rows[new]
+
+    def _in_crowds(self, firsts: np.ndarray) -> np.ndarray:
+        """Spoofed senders come once, so no evidence builds up against any. Of senders' first
+        flagged rows, this keeps those that are most of what their receiver gets."""
+        receivers = self._rows.receivers
         if receivers is None or len(firsts) < _CROWD:
             return firsts[:0]
         order = np.argsort(receivers.codes, kind="mergesort")

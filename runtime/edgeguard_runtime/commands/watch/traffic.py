@@ -30,7 +30,7 @@ _log = logging.getLogger("edgeguard")
 
 
 def watch_files(job: Job, source: Union[str, Path]) -> Iterator[Event]:
-    for path in traffic_files(source):
+    for path in traffic_files(source, job.headings, job.read_table):
         traffic = Traffic(key=FILE_KEY)
         ticks = file_ticks(traffic, path, job.headings, job.read_table)
         yield from watch_ticks(job, traffic, ticks, str(path))

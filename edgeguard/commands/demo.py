@@ -60,12 +60,12 @@ def _rogue_radios() -> None:
 
 def _floods() -> None:
     conditions = traffic.Conditions(seconds=90, attacks=2, benign="flash-crowd", view="both")
-    scene = traffic.simulate_scene(conditions, np.random.default_rng(2027))
+    scene = traffic.simulate_scene(conditions, np.random.default_rng(2031))
     episodes = scene.episodes[scene.episodes["label"] == VICTIM][::-1]  # so that the first wins
     victims = dict(zip(traffic.address_names(episodes["node"]), episodes, strict=True))
     print(
         f"graphfed on a simulated network with a flash crowd: {len(scene.packets):,} packets in "
-        f"{conditions.seconds} seconds, {len(victims)} hosts under attack\n",
+        f"{conditions.seconds} seconds, {len(victims)} victims\n",
         flush=True,
     )
 

@@ -87,11 +87,14 @@ class _Floods:
                 events.append(self._victim_alert(tick, result, row))
             self._victims[nodes[row]] = now
 
-        # A source is only news if no host that it sends to is flagged as its victim.
+        # A source is only news if no host that it sends to is flagged as its victim, and yet one
+        # is likely to be. Its other peers are usually honest ones.
         senders, receivers = tick["edges"].T
+        as_victim = result.probabilities[:, self._job.model.classes.index(VICTIM)]
+        to_likely = np.isin(receivers, nodes[as_victim > 0.5])
         explained = senders[np.isin(receivers, [*self._victims, *nodes[labels == VICTIM]])]
         for row in np.flatnonzero(result.alarms & (labels == SOURCE) & ~np.isin(nodes, explained)):
-            sent = np.flatnonzero(senders == nodes[row])
+            sent = np.flatnonzero((senders == nodes[row]) & to_likely)
             if len(sent):
                 target = receivers[sent[tick["edge_features"][sent, _EDGE_PACKETS].argmax()]]
                 if target not in self._targets:

@@ -30,6 +30,7 @@ TRAIN, VALIDATION, TEST, UNUSED = range(4)
 
 _TEST_SHARE = 0.2
 _VALIDATION_SHARE = 1 / 8  # of what the test leaves
+_BLOCKS, _STRETCH_ROWS = 4, 300  # of validation in a class, at most one for so many rows
 _GAP_ROWS = 10  # of one class, between parts, so that no window of rows spans two
 _GAPPED_ROWS = 100  # a smaller class cannot spare the gap
 _MAJOR_ROWS = 50  # a class this large must be in training
@@ -191,13 +192,20 @@ def _before_test(count: int) -> int:
 
 
 def _assign(part: np.ndarray, rows: np.ndarray, stop: int, gap: int) -> None:
-    """Divides the rows of one class, of which those from `stop` on are tested."""
+    """Divides the rows of one class, of which those from `stop` on are tested.
+
+    Validation takes blocks from all through the rest, and not its end: an attack changes as it
+    goes on, and the latest rows are the most like those that the model will meet.
+    """
     part[rows[stop:]] = TEST
     if stop < len(rows):
         stop -= gap
-    start = stop - max(round(_VALIDATION_SHARE * stop), stop > 1)
-    part[rows[start:stop]] = VALIDATION
-    part[rows[: start - gap]] = TRAIN
+    part[rows[:stop]] = TRAIN
+    for stretch in np.array_split(rows[:stop], np.clip(stop // _STRETCH_ROWS, 1, _BLOCKS)):
+        size = max(round(_VALIDATION_SHARE * len(stretch)), len(stretch) > 1)
+        start = (len(stretch) - size) // 2
+        part[stretch[start - gap : start + size + gap]] = UNUSED
+        part[stretch[start : start + size]] = VALIDATION
 
 
 def _class_rows(labels: Text) -> dict[str, np.ndarray]:

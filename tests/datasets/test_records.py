@@ -36,10 +36,20 @@ def test_parts_follow_in_time_with_gaps(write):
     split = records.split([write(time=TIMES[::-1], label=MIXED[::-1])], [], Request())
     assert split.test[0].times.tolist() == list(range(800, 1000))
     # Of the 200 attacks before the test, 10 lie in each gap and 24 validate.
-    assert times(split.train, "DDoS").tolist() == list(range(0, 4 * 156, 4))
-    assert times(split.validation, "DDoS").tolist() == list(range(4 * 166, 4 * 190, 4))
+    assert (times(split.train, "DDoS") / 4).tolist() == [*range(73), *range(117, 190)]
+    assert (times(split.validation, "DDoS") / 4).tolist() == list(range(83, 107))
     assert split.ordered
     assert not split.doubts
+
+
+def test_a_large_class_validates_in_blocks_and_trains_on_its_latest_rows(write):
+    rows = np.arange(8000)
+    path = write(time=rows, noise=rows % 7, label=np.where(rows % 2, "DDoS", "BENIGN"))
+    split = records.split([path], [], Request())
+    train, validation = times(split.train, "DDoS"), times(split.validation, "DDoS")
+    assert (len(validation), (np.diff(validation) > 2).sum()) == (400, 3)
+    assert np.abs(train[:, None] - validation).min() == 22
+    assert validation.max() < train.max() < split.test[0].times.min() - 20
 
 
 def test_a_class_that_comes_late_is_cut_by_its_own_time(write):
@@ -75,7 +85,7 @@ def test_features_are_those_that_every_file_can_supply(write, tmp_path):
 def test_test_files_are_whole_and_may_hold_unknown_attacks(write):
     test = write("test.csv", label=np.where(TIMES % 2, "DrDoS_LDAP", "Normal"))
     split = records.split([write()], [test], Request())
-    assert split.validation[0].times[-1] == 999
+    assert split.train[0].times[-1] == 999
     assert split.test[0].truth.classes == ["normal", "DrDoS_LDAP"]
     assert split.test[0].truth.labels.sum() == 500
     assert "training lacks: DrDoS_LDAP" in split.doubts[0]
@@ -144,7 +154,7 @@ def test_the_audit_names_telltale_columns(write):
 
 def test_the_audit_counts_repeats(write):
     split = records.split([write(noise=NOISE[np.where(TIMES < 950, TIMES, 0)])], [], Request())
-    assert "50 of 960 rows" in split.audit[-2]
+    assert "50 of 940 rows" in split.audit[-2]
     assert "50 of 200 test rows (25.0%) repeat a training row" in split.audit[-2]
     assert split.audit[-1].startswith("No single column")
 

@@ -97,7 +97,7 @@ def test_pruning_drops_empty_channels_without_changing_the_function(build, data)
 
 def test_distillation_costs_nothing_only_for_the_teacher(build, data):
     teacher, student = build()[1], build({**SMALL, "gru": 7})[1]
-    loss = distillation(teacher, data)
+    loss = distillation(teacher, data, 1.0)
     costs = []
     for network in (teacher, student):
         batch = sample_batch(data, CPU, rows=1)

@@ -16,9 +16,7 @@ _TINY = 1e-6
 
 class Estimate(NamedTuple):
     centre: Tensor  # [nodes, 2] weighted mean of the neighbours' claims
-    offsets: (
-        Tensor  # [nodes, 4] two vectors from there: the correction, and one for the head to use
-    )
+    offset: Tensor  # [nodes, 2] the correction to that
     reach: Tensor  # [nodes, 1] the typical length of the node's links
     support: Tensor  # [nodes, 1] how many neighbours' claims it rests on; 0 if it is no estimate
 
@@ -27,7 +25,7 @@ class Locator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.weigh = Dense(2, 1, precise=True)
-        self.pull = nn.Sequential(Dense(4, 8, relu=True, precise=True), Dense(8, 2, precise=True))
+        self.pull = nn.Sequential(Dense(4, 8, relu=True, precise=True), Dense(8, 1, precise=True))
         self.sum, self.from_destination = SumEdges(), FromDestination()
         with torch.no_grad():
             # At first a plain weighted centroid.
@@ -52,8 +50,7 @@ class Locator(nn.Module):
         own = self.from_destination(torch.cat([centre, 2 * count.log() - 4], 1), graph)
         towards = claim - own[:, :2]
         pull = trust * self.pull(torch.cat([log_ratio(towards, length), signal, own[:, 2:]], 1))
-        offsets = self.sum(torch.cat([pull[:, :1] * towards, pull[:, 1:] * towards], 1), graph)
-        return Estimate(centre, offsets / count, means[:, 2:], support)
+        return Estimate(centre, self.sum(pull * towards, graph) / count, means[:, 2:], support)
 
 
 def log_ratio(vector: Tensor, length: Tensor) -> Tensor:

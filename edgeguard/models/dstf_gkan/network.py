@@ -25,6 +25,8 @@ from edgeguard_runtime.detector.radio_links import EDGE_FEATURES, FEATURES
 _READINGS = FEATURES[2:]  # all but x and y
 _LINK_READINGS = [name for name in EDGE_FEATURES if name != "range"]
 _FOLDED = 5  # channels that a node gets from its links
+# The most by which the head scales the offset. Given more, it learns a small site by heart.
+_HEAD_GAIN = 0.15
 _POOR_CHANNEL = -0.5  # standard deviations of mean signal strength
 
 
@@ -49,8 +51,8 @@ class DstfGkan(nn.Module):
         self.gcn1 = Dense(2 * inputs, gcn, relu=True)
         self.gcn2 = Dense(gcn, gcn, relu=True)
         self.memory = GRU(gcn, gru) if options.memory else Dense(gcn, gru, relu=True)
-        # The head gives class logits, and a gain for each of the locator's two offsets.
-        sizes: list[Width | int] = [gru, widths["kan1"], widths["kan2"], classes + 2]
+        # The head gives class logits, and a gain for the locator's offset.
+        sizes: list[Width | int] = [gru, widths["kan1"], widths["kan2"], classes + 1]
         self.head = nn.ModuleList(
             KAN(a, b, limit=1.0 if a is gru else 3.0)
             if options.splines
@@ -73,14 +75,14 @@ class DstfGkan(nn.Module):
 
         trust = located * (self.trust(nodes) + 2).clamp(min=-10).sigmoid()
         neighbour = self.from_source(torch.cat([claim, trust], 1), graph)
-        centre, offsets, reach, support = self.locator(
+        centre, offset, reach, support = self.locator(
             neighbour[:, :2],
             neighbour[:, 2:],
             pick(edge_features, EDGE_FEATURES, "range"),
             pick(links, _LINK_READINGS, "rssi", "gap"),
             graph,
         )
-        rough = centre + offsets[:, :2] if self.options.offset else centre
+        rough = centre + offset if self.options.offset else centre
         misplaced = located * (1000 * support).clamp(max=1) * log_ratio(claim - rough, reach)
 
         folded = self._attend(torch.cat([links, neighbour[:, 2:].detach()], 1), graph)
@@ -95,10 +97,10 @@ class DstfGkan(nn.Module):
         for layer in self.head:
             x = layer(x, poor) if self.options.splines else layer(x)
 
-        gains = 0.5 * (0.25 * x[:, self.classes :]).tanh() * float(self.options.offset)
+        gain = _HEAD_GAIN * (0.25 * x[:, self.classes :]).tanh() * float(self.options.offset)
         return {
             "probabilities": x[:, : self.classes].softmax(1),
-            "locations": rough + gains[:, :1] * offsets[:, :2] + gains[:, 1:] * offsets[:, 2:],
+            "locations": rough.detach() + gain * offset.detach(),
             "support": support,
             "_rough": rough,
             "_reach": reach,

@@ -7,6 +7,7 @@ import numpy as np
 Tick = Dict[str, Any]  # the keyword arguments of `Detector.predict`
 
 NORMAL = "normal"
+_LONGEST_WAIT_S = 60  # between irregular ticks; in a longer gap nothing was watching
 
 
 class Truth(NamedTuple):
@@ -46,7 +47,7 @@ class Recording(NamedTuple):
         """How long it watched; 0 if that is not known."""
         if self.period:
             return self.tick_count * self.period
-        return float(np.nan_to_num(self.times[-1] - self.times[0]))
+        return float(np.nansum(np.minimum(np.diff(self.times), _LONGEST_WAIT_S)))
 
     @property
     def row_ticks(self) -> np.ndarray:

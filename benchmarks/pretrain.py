@@ -48,11 +48,13 @@ def flow_logs(count: int = 300) -> Path:
 
 
 def trained(model: str, size: str = "edge", seed: int = 0) -> Path:
-    """A run with the default settings, made once."""
+    """A run with the default settings, made once. The paper's size is only timed, so is quick."""
     run = WORK / f"{model}-{size}-{seed}"
     if not (run / "metrics.json").exists():
         data, test = _data(model)
-        edgeguard.train(model, data, test=test, out=run, size=size, seed=seed)
+        edgeguard.train(
+            model, data, test=test, out=run, size=size, seed=seed, quick=size == "paper"
+        )
     return run
 
 

@@ -197,6 +197,10 @@ typedef struct eg_recording_inputs {
 
 EG_API eg_status eg_run(eg_stream* stream, const eg_recording* recording,
                         const eg_recording_results* results, eg_error* error);
+/* As eg_run, for a model without recurrent state, but takes the network's outputs from
+ * results->outputs. Other streams can then compute them, on other cores. */
+EG_API eg_status eg_replay(eg_stream* stream, const eg_recording* recording,
+                           const eg_recording_results* results, eg_error* error);
 /* Advances the stream as eg_run does, without running the network. */
 EG_API eg_status eg_prepare(eg_stream* stream, const eg_recording* recording,
                             const eg_recording_inputs* inputs, eg_error* error);

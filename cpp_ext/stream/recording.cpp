@@ -34,16 +34,13 @@ eg_status for_each_tick(const eg_stream* stream, const eg_recording* recording, 
   return EG_OK;
 }
 
-}  // namespace
-}  // namespace eg
-
-using namespace eg;
-
-eg_status eg_run(eg_stream* stream, const eg_recording* recording,
-                 const eg_recording_results* results, eg_error* error) {
+// judge(tick, first row) leaves its result in the stream.
+template <typename Judge>
+eg_status judge_all(eg_stream* stream, const eg_recording* recording,
+                    const eg_recording_results* results, eg_error* error, Judge judge) {
   const auto step = [=](size_t t, const eg_tick& tick, size_t row, size_t) {
     const eg_model_info& model = stream->model->info;
-    if (const eg_status status = eg_predict(stream, &tick, nullptr, error)) return status;
+    if (const eg_status status = judge(tick, row)) return status;
     const eg_result& result = *stream->result;
     results->verdicts[t] = result.verdict;
     put(results->scores, row, result.scores, tick.node_count);
@@ -54,6 +51,27 @@ eg_status eg_run(eg_stream* stream, const eg_recording* recording,
     return EG_OK;
   };
   return for_each_tick(stream, recording, results, error, step);
+}
+
+}  // namespace
+}  // namespace eg
+
+using namespace eg;
+
+eg_status eg_run(eg_stream* stream, const eg_recording* recording,
+                 const eg_recording_results* results, eg_error* error) {
+  return judge_all(stream, recording, results, error, [=](const eg_tick& tick, size_t) {
+    return eg_predict(stream, &tick, nullptr, error);
+  });
+}
+
+eg_status eg_replay(eg_stream* stream, const eg_recording* recording,
+                    const eg_recording_results* results, eg_error* error) {
+  return judge_all(stream, recording, results, error, [=](const eg_tick& tick, size_t row) {
+    if (const eg_status status = begin(*stream, tick, error)) return status;
+    const float* outputs = results->outputs + row * stream->model->info.output_width;
+    return eg_commit(stream, outputs, nullptr, nullptr, error);
+  });
 }
 
 eg_status eg_prepare(eg_stream* stream, const eg_recording* recording,

@@ -144,6 +144,7 @@ _SIGNATURES: Dict[str, Any] = {
     "eg_begin": (c_int, address, address, address, address),
     "eg_commit": (c_int, address, address, address, address, address),
     "eg_run": (c_int, address, address, address, address),
+    "eg_replay": (c_int, address, address, address, address),
     "eg_prepare": (c_int, address, address, address, address),
     "eg_links_feature": (c_char_p, u32),
     "eg_links_bytes": (c_size_t, address),

@@ -107,7 +107,7 @@ class Detector:
             return Result(self._block[: self._block_size.value].tobytes(), self.model, names)
 
     def run(self, recording: Recording) -> Verdicts:
-        """Judges many ticks; on the native back end in one call."""
+        """Judges many ticks; on the native back end in C, and on every core if it can."""
         if self._engine is None:
             with self._lock:
                 return self._stream.run(recording)

@@ -1,6 +1,8 @@
 """A C stream in memory that Python owns, and the calls on it that are not per tick."""
 
 import ctypes
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Recording, Tick
 
 _REMEMBERED_NODES = 8192
+_ROWS_FOR_A_THREAD, _MOST_THREADS = 2000, 16
 
 
 class Verdicts(NamedTuple):
@@ -38,7 +41,7 @@ class Stream:
     def __init__(
         self, model: Model, max_nodes: int, max_edges: Optional[int], period: float = 0.0
     ) -> None:
-        self.model = model
+        self.model, self._settings = model, (max_nodes, max_edges, period)
         config = ctypes.byref(stream_config(max_nodes, max_edges, period))
         self.memory = np.empty(lib.eg_stream_bytes(model.handle, config), np.uint8)
         self.handle = ctypes.c_void_p()
@@ -60,17 +63,24 @@ class Stream:
         call(lib.eg_state_restore, self.handle, data, len(data))
 
     def run(self, recording: Recording) -> Verdicts:
-        model, rows, ticks = self.model, len(recording.nodes), recording.tick_count
-        verdicts = Verdicts(
-            np.empty(ticks, VERDICT),
-            np.empty(rows, np.float32),
-            np.empty((rows, model.output_width), np.float32),
-            np.empty(rows, np.uint8),
-            np.empty(rows, np.uint8),
-            np.empty((ticks, len(model.features) + len(model.edge_features)), bool),
-        )
-        self._feed(lib.eg_run, recording, verdicts)
-        return verdicts
+        """A network without recurrent state runs on every core, a stretch of ticks on each."""
+        cores = min(len(os.sched_getaffinity(0)), _MOST_THREADS, recording.tick_count)
+        threads = min(cores, len(recording.nodes) // _ROWS_FOR_A_THREAD)
+        if threads < 2 or self.model.state_width:
+            return self._judge(lib.eg_run, recording)
+        state = self.save()
+
+        def outputs_of(part: int) -> np.ndarray:
+            start, stop = (recording.tick_count * n // threads for n in (part, part + 1))
+            twin = Stream(self.model, *self._settings)
+            twin.restore(state)
+            # What a network is given never depends on its earlier outputs, so zeros will do.
+            twin._judge(lib.eg_replay, recording.span(0, start))
+            return twin._judge(lib.eg_run, recording.span(start, stop)).outputs
+
+        with ThreadPoolExecutor(threads) as pool:
+            outputs = np.concatenate(list(pool.map(outputs_of, range(threads))))
+        return self._judge(lib.eg_replay, recording, outputs)
 
     def prepare(self, recording: Recording) -> Inputs:
         edges = len(recording.edges)
@@ -83,6 +93,19 @@ class Stream:
         )
         self._feed(lib.eg_prepare, recording, inputs)
         return inputs
+
+    def _judge(self, function: Any, recording: Recording, outputs: Any = None) -> Verdicts:
+        model, rows, ticks = self.model, len(recording.nodes), recording.tick_count
+        verdicts = Verdicts(
+            np.empty(ticks, VERDICT),
+            np.empty(rows, np.float32),
+            np.zeros((rows, model.output_width), np.float32) if outputs is None else outputs,
+            np.empty(rows, np.uint8),
+            np.empty(rows, np.uint8),
+            np.empty((ticks, len(model.features) + len(model.edge_features)), bool),
+        )
+        self._feed(function, recording, verdicts)
+        return verdicts
 
     def _feed(self, function: Any, recording: Recording, results: Any) -> None:
         features, edge_features = self.model.features, self.model.edge_features

@@ -1,11 +1,15 @@
 """Each node's window of recent rows."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 
 from edgeguard import Detector
 from edgeguard_export.layers import Pool, Window
+from edgeguard_runtime.detector.model import load_model
+from edgeguard_runtime.sources.recording import record
 from networks import Exported, Network
 
 
@@ -57,3 +61,20 @@ def test_a_window_survives_a_reboot_but_not_a_reset(new):
     after.restore_state(before.save_state())
     before.reset()
     assert (seen(after, a=5), seen(before, a=5)) == ([[3, 4, 5]], [[5, 5, 5]])
+
+
+def test_a_run_on_several_cores_equals_one_on_a_single_core(monkeypatch):
+    """With gaps, alarms, evictions, and a stream that already has a past."""
+    rng, model = np.random.default_rng(0), load_model("vanet-ddosnet")
+    rows = np.exp(rng.normal(3, 3, (6100, len(model.features))))
+    rows[rng.random(rows.shape) < 0.01] = np.nan
+    ticks = ({"features": row, "nodes": [rng.integers(30)]} for row in rows)
+    recording, results = record(ticks, model.features), []
+    for cores in (1, 3):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: range(cores))
+        detector = Detector(model, max_nodes=25)
+        detector.run(recording.span(0, 100))
+        results.append((*detector.run(recording.span(100, 6100)), detector.save_state()))
+    assert results[0][4].any()
+    for one, several in zip(*results, strict=True):
+        np.testing.assert_array_equal(one, several)

@@ -86,12 +86,18 @@ class _Floods:
             if nodes[row] not in self._victims:
                 events.append(self._victim_alert(tick, result, row))
             self._victims[nodes[row]] = now
+        return events + self._lone_sources(tick, result, labels)
 
-        # A source is only news if no host that it sends to is flagged as its victim, and yet one
-        # is likely to be. Its other peers are usually honest ones.
-        senders, receivers = tick["edges"].T
+    def _lone_sources(self, tick: Tick, result: Result, labels: np.ndarray) -> List[Event]:
+        """A source is only news if no host that it sends to is flagged as its victim, and yet one
+        is likely to be. Its other peers are usually honest ones."""
         as_victim = result.probabilities[:, self._job.model.classes.index(VICTIM)]
-        to_likely = np.isin(receivers, nodes[as_victim > 0.5])
+        now, nodes, likely = tick["time"], tick["nodes"], (as_victim > 0.5) & (labels != VICTIM)
+        if not likely.any():
+            return []
+        events = []
+        senders, receivers = tick["edges"].T
+        to_likely = np.isin(receivers, nodes[likely])
         explained = senders[np.isin(receivers, [*self._victims, *nodes[labels == VICTIM]])]
         for row in np.flatnonzero(result.alarms & (labels == SOURCE) & ~np.isin(nodes, explained)):
             sent = np.flatnonzero((senders == nodes[row]) & to_likely)

@@ -127,7 +127,7 @@ def tables() -> bool:
     lightgbm.train({"objective": "binary", "verbose": -1}, rows, 200).save_model(trees)
 
     table, ratios = [], []
-    for count in (10_000, 200_000):
+    for count in (10_000, 200_000, 1_000_000):
         picks = np.arange(count) * len(lines) // count
         path.write_bytes(b"".join([header, *(lines[pick] for pick in picks)]))
         ours = timed(EDGEGUARD, "detect", "vanet-ddosnet", path)

@@ -172,7 +172,9 @@ class Detector:
 
     def _bind_row(self, features: Any, nodes: Any, time: Any) -> Optional[List[Any]]:
         """Points the C tick at one node's Python values, and returns its name if it has one."""
-        (name,) = (0,) if nodes is None else nodes if type(nodes) is list else ()
+        if not (nodes is None or type(nodes) is list):
+            raise TypeError
+        (name,) = (0,) if nodes is None else nodes
         if type(features) is dict:
             features = self._by_name(features)
         elif type(features) is np.ndarray:

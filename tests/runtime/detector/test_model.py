@@ -44,9 +44,9 @@ WRONG = {
     "not finite": with_word("RULE", 1, np.nan, "<f"),
     "operations are missing": with_word("PLAN", 1, 1 << 20),
     "too much memory": with_word("PLAN", 3, 1 << 20),
-    "an operation that this release lacks": with_word("PLAN", 7, 200),
-    "an operation is malformed": with_word("PLAN", 8, 2),
-    "a column does not exist": with_word("PLAN", 14, 0xFFFF),
+    "an operation that this release lacks": with_word("PLAN", 9, 200),
+    "an operation is malformed": with_word("PLAN", 10, 3),
+    "a column does not exist": with_word("PLAN", 16, 0xFFFF),
     "notes or self-test are invalid": pack_file({**SECTIONS, "TEST": SECTIONS["TEST"][:-8]}),
 }
 

@@ -157,6 +157,7 @@ def test_a_live_flood_is_reported_while_the_command_runs(link):
     assert json.loads(watcher.stdout.readline())["dest_ip"] == SERVER
     assert watcher.poll() is None
     watcher.terminate()
+    watcher.wait()
 
 
 def test_the_c_example_names_a_live_victim(link):
@@ -165,3 +166,4 @@ def test_the_c_example_names_a_live_victim(link):
     flood_the(link)
     assert f" ::ffff:{SERVER} is under attack" in watcher.stdout.readline()
     watcher.terminate()
+    watcher.wait()

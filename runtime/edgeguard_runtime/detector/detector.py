@@ -159,12 +159,12 @@ class Detector:
             count, width = edges.shape
             if edges.dtype != _I64 or width != 2:
                 return False
-            edges_at = _address(_buffer(edges))
+            edges_at = count and _address(_buffer(edges))
         if links is not None or (count and self._widths[1]):
             plain = type(links) is np.ndarray and links.dtype == _F32
             if not plain or links.shape != (count, self._widths[1]):
                 return False
-            links_at = _address(_buffer(links))
+            links_at = links.size and _address(_buffer(links))
         features_at = _address(_buffer(features))
         time = _NAN if time is None else time if type(time) is float else as_seconds(time)
         _pack_tick(self._tick, 0, rows, count, features_at, nodes_at, edges_at, links_at, time)

@@ -39,6 +39,18 @@ def test_graphfed_learns_from_simulated_captures(tmp_path):
     assert edgeguard.Detector(tmp_path / "run").classes == ["normal", "source", "victim"]
 
 
+@pytest.mark.parametrize(("role", "node"), [("source", "100.0.0.1"), ("victim", "10.0.0.9")])
+def test_labels_may_name_one_role_only(quiet, tmp_path, role, node):
+    times = np.arange(120_000) / 1000
+    flood = flood_pcap(START + times[times % 10 < 5], 100 << 24 | 1, 0x0A000009)
+    (tmp_path / "flood.pcap").write_bytes(flood)
+    (tmp_path / "flood.labels.csv").write_text(f"node,start,end,label\n{node},,,{role}\n")
+    quiet.with_suffix(".labels.csv").write_text(f"node,start,end,label\n{node},,,{role}\n")
+    edgeguard.train("graphfed", [quiet, tmp_path / "flood.pcap"], tmp_path / "run", settings=BRIEF)
+    alerts = edgeguard.detect(tmp_path / "run", tmp_path / "flood.pcap")
+    assert [(each["edgeguard"]["role"], each["dest_ip"]) for each in alerts] == [(role, "10.0.0.9")]
+
+
 @pytest.mark.parametrize("name", ["scene.pcap", "scene.csv"])
 def test_a_scene_is_labelled_as_a_capture_and_as_a_flow_log(command, tmp_path, name):
     conditions = ["--attacks", 1, "--attack", "syn", "--seconds", 30, "--seed", 1]

@@ -15,8 +15,8 @@ from edgeguard.training.recipe import log_of
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.targets.egm import Interface, Rule
+from edgeguard_runtime.alerts.events import VICTIM
 
-_VICTIM = 2  # its class in a graph of hosts
 _HEAVY_PACKETS = 2000
 _SILENT_SHARE = 0.1
 _SAMPLE_ROWS = 200_000
@@ -41,7 +41,7 @@ class GraphFedRecipe(StratifiedRecipe):
         baseline_trees=20,
     )
     # Spoofed sources never come twice, so there is no warm-up, and the victim speaks for them.
-    rule = Rule(warmup_ticks=0, critical=("victim",))
+    rule = Rule(warmup_ticks=0, critical=(VICTIM,))
     highest_alarm_level = 10
     paper = MappingProxyType({"host": 128, "message": 64, "head": 64})
     edge = MappingProxyType({"host": 40, "message": 8, "head": 24})
@@ -58,9 +58,9 @@ class GraphFedRecipe(StratifiedRecipe):
         may last no longer. The loss takes a bonus off a busy host, so the network learns to add it.
         """
         logits = log_of(outputs["probabilities"])
-        if self.interface.edge_features:
+        if self.interface.edge_features and VICTIM in self.interface.classes:
             bonus = 2 * (1 + self._packets_in(batch) / _HEAVY_PACKETS).log2()
-            logits[:, _VICTIM] -= bonus.clamp(max=self.options.urgency)
+            logits[:, self._victim] -= bonus.clamp(max=self.options.urgency)
         return {"class": self.cross_entropy(logits.softmax(1), batch.labels, self._bulk(batch))}
 
     def sample(self, device: torch.device) -> Batch:
@@ -78,7 +78,9 @@ class GraphFedRecipe(StratifiedRecipe):
             return batch
         silent = torch.bincount(graph.sources, minlength=graph.rows) == 0
         drawn = batch.features.new_tensor(rng.random(graph.rows)) < _SILENT_SHARE
-        batch = batch.only(drawn | ~silent | (graph.degrees[:, 0] > 1) | (batch.labels == _VICTIM))
+        batch = batch.only(
+            drawn | ~silent | (graph.degrees[:, 0] > 1) | (batch.labels == self._victim)
+        )
         for values in (batch.features, batch.edge_features):
             values *= torch.rand_like(values).sub_(0.5).mul_(2 * self.options.noise).exp_()
         return batch
@@ -89,6 +91,11 @@ class GraphFedRecipe(StratifiedRecipe):
     def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         decay = self.options.weight_decay
         return torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=decay, fused=True)
+
+    @property
+    def _victim(self) -> int:
+        """Its class, or none that a row has: labels may name only sources, or only victims."""
+        return [*self.interface.classes, VICTIM].index(VICTIM)
 
     def _bulk(self, batch: Batch) -> Tensor:
         """A busy server or a victim is one row among hundreds of its clients, and matters more."""

@@ -91,7 +91,9 @@ class _Floods:
     def _lone_sources(self, tick: Tick, result: Result, labels: np.ndarray) -> List[Event]:
         """A source is only news if no host that it sends to is flagged as its victim, and yet one
         is likely to be. Its other peers are usually honest ones."""
-        as_victim = result.probabilities[:, self._job.model.classes.index(VICTIM)]
+        classes = self._job.model.classes
+        # A model that was shown no victims cannot rule any host out.
+        as_victim = result.probabilities[:, classes.index(VICTIM)] if VICTIM in classes else 1.0
         now, nodes, likely = tick["time"], tick["nodes"], (as_victim > 0.5) & (labels != VICTIM)
         if not likely.any():
             return []

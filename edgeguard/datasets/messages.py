@@ -21,10 +21,10 @@ from edgeguard_runtime.sources.messages import (
     read_messages,
 )
 from edgeguard_runtime.sources.recording import Recording
+from edgeguard_runtime.sources.records import files_in, is_table
 
 _GAP_TICKS = 10  # the window of rows that a detector looks back over
 _FEWEST_TICKS = 10  # that give each part of a split one
-_TABLE_NAME = r"[^.].*\.[ct]sv(\.gz)?"
 # Why a column is left out, by its heading. The first that matches holds.
 _REASONS = (
     (r"^(true|physical|real)", "they hold the truth, which no receiver knows"),
@@ -80,11 +80,7 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
 
 
 def _tables(path: Path) -> list[Path]:
-    """`path` itself, or the tables in it and in the folders directly inside it."""
-    if not path.is_dir():
-        return [path]
-    files = sorted([*path.glob("*"), *path.glob("*/*")])
-    return [file for file in files if re.fullmatch(_TABLE_NAME, file.name.lower())]
+    return list(filter(is_table, files_in(path))) if path.is_dir() else [path]
 
 
 def _logs(paths: Sequence[Path]) -> list[Path]:

@@ -15,11 +15,9 @@ from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.cells import Cells, Text
 from edgeguard_runtime.sources.features import LeftOut, encode, find_features, is_constant, take
-from edgeguard_runtime.sources.layout import read_bytes
 from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.records import (
     Sheet,
-    is_table,
     read_sheet,
     require_times,
     table_files,
@@ -36,13 +34,6 @@ _GAPPED_ROWS = 100  # a smaller class cannot spare the gap
 _MAJOR_ROWS = 50  # a class this large must be in training
 
 _log = logging.getLogger("edgeguard")
-
-
-def fits(path: Path, request: Request) -> bool:
-    """Whether `path` is a table or other text, or a folder with tables in it."""
-    if path.is_file():
-        return is_table(path) or b"\0" not in read_bytes(path, 256)
-    return any(map(is_table, path.rglob("*")))
 
 
 def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:

@@ -76,7 +76,6 @@ def test_test_rows_steer_nothing(write):
 def test_features_are_those_that_every_file_can_supply(write, tmp_path):
     write("a.csv", proto=["6"] * 1000, extra=NOISE**2)
     write("b.csv", proto=["udp"] * 1000)
-    assert records.fits(tmp_path, Request())
     split = records.split([tmp_path], [], Request())
     assert [r.feature_names for r in split.train] == [["noise", "proto=tcp", "proto=udp"]] * 2
     assert "Left out (not in every file): extra." in split.audit

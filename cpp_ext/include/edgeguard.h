@@ -20,6 +20,8 @@ extern "C" {
 #define EG_MAX_MODEL_BYTES (64 << 20)
 #define EG_MAX_NODES (1 << 20)
 #define EG_MAX_EDGES (1 << 24)
+#define EG_MAX_AFFINITY_NODES 4096 /* of a model that compares every pair, as stag-guardnet does \
+                                    */
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -65,7 +67,9 @@ typedef struct eg_model_info {
   uint32_t output_width, state_width; /* floats per node */
   uint32_t window;                    /* recent rows that are kept of each node */
   uint32_t release;
-  float period_s; /* tick length in training; 0 if there is none */
+  float period_s;            /* tick length in training; 0 if there is none */
+  uint32_t fault_count;      /* 0 unless the model tells physical faults from attacks */
+  const char* const* faults; /* fault 0 is normal */
 } eg_model_info;
 
 EG_API eg_status eg_model_load(const char* path, eg_model** model, eg_error* error);
@@ -123,6 +127,9 @@ typedef struct eg_result {
   const uint8_t* labels; /* 0 unless the score passes the threshold */
   const uint8_t* alarms;
   const uint8_t* stale; /* for each feature, then each edge feature: was it missing anywhere? */
+  /* As `labels` and `alarms`, for eg_model_info.faults; NULL if there are none. */
+  const uint8_t* faults;
+  const uint8_t* fault_alarms;
 } eg_result;
 
 /* 0 if the capacity is past the limits above. */
@@ -143,7 +150,7 @@ EG_API eg_status eg_state_restore(eg_stream* stream, const void* data, size_t by
 
 /* ---- Running the network on another engine --------------------------------------------------- */
 
-/* A checked tick with its gaps filled. */
+/* A checked tick with its gaps filled. A model may add rows for absent nodes, after the tick's. */
 typedef struct eg_prepared {
   const float* features;
   const float* edge_features;
@@ -153,6 +160,7 @@ typedef struct eg_prepared {
   const float* state;          /* [node_count][state_width] */
   const float* windows;        /* [node_count][window][feature_count], this tick's row last */
   uint32_t max_degree;
+  uint32_t node_count;
 } eg_prepared;
 
 /* eg_predict is eg_begin, the network, eg_commit. eg_begin changes nothing; the tick's arrays must
@@ -183,7 +191,9 @@ typedef struct eg_recording_results {
   float* outputs;
   uint8_t* labels;
   uint8_t* alarms;
-  uint8_t* stale; /* for each tick, as in eg_result */
+  uint8_t* stale;  /* for each tick, as in eg_result */
+  uint8_t* faults; /* these two are written only for a model with faults */
+  uint8_t* fault_alarms;
 } eg_recording_results;
 
 /* The caller's arrays, for what the network would be given: training data. */

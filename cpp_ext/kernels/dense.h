@@ -45,6 +45,26 @@ struct Dense {
   }
 };
 
+// `Blocks` blocks of outputs from `output` on. Several together hide the latency of their sums.
+template <int Blocks>
+EG_INLINE void one_row_block(const Op& op, const Tile& tile, int vectors, int output) {
+  const size_t inputs = op.a.count;
+  const Float *repeated = (const Float*)tile.frame.work,
+              floor = splat(op.option ? 0.0F : -__builtin_inff());
+  const float* weights = &op.matrix.weights[output * inputs].real;
+  Float sums[Blocks] = {};
+  for (int v = 0; v < vectors; ++v, weights += kLanes) {
+    for (int b = 0; b < Blocks; ++b)
+      sums[b] += load_unaligned(weights + 4 * b * inputs) * repeated[v];
+  }
+  for (int b = 0; b < Blocks; ++b, output += 4) {
+    const Quad y = sum_of_quads(sums[b]) + *(const Quad*)(op.matrix.start + output);
+    for (int i = 0; i < 4 && (Blocks > 1 || output + i < op.out.count); ++i) {
+      *tile.column(op.out, output + i) = max(splat(y[i]), floor);
+    }
+  }
+}
+
 // A single row would leave all lanes but one idle. A block's weights lie as [input][4 outputs], so
 // with each input repeated four times the product is a plain sum of vectors.
 inline void dense_of_one_row(const Op& op, const Tile& tile) {
@@ -54,16 +74,10 @@ inline void dense_of_one_row(const Op& op, const Tile& tile) {
   repeated[vectors - 1] = Float{};
   for (int c = 0; c < inputs; ++c) ((Quad*)repeated)[c] = tile.column(op.a, c)[0][0] - Quad{};
 
-  const float floor = op.option ? 0.0F : -__builtin_inff();
-  for (int output = 0; output < op.out.count; output += 4) {
-    const float* weights = &op.matrix.weights[size_t(output) * inputs].real;
-    Float sum = {};
-    for (int v = 0; v < vectors; ++v) sum += load_unaligned(weights + v * kLanes) * repeated[v];
-    const Quad y = sum_of_quads(sum) + *(const Quad*)(op.matrix.start + output);
-    for (int i = 0; i < 4 && output + i < op.out.count; ++i) {
-      *tile.column(op.out, output + i) = max(splat(y[i]), splat(floor));
-    }
-  }
+  int output = 0;
+  for (; op.out.count - output >= 24; output += 24) one_row_block<6>(op, tile, vectors, output);
+  for (; op.out.count - output >= 8; output += 8) one_row_block<2>(op, tile, vectors, output);
+  for (; output < op.out.count; output += 4) one_row_block<1>(op, tile, vectors, output);
 }
 
 inline void float_dense(const Op& op, const Tile& tile) {

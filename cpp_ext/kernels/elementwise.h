@@ -6,35 +6,49 @@
 namespace eg {
 namespace {
 
+// Calls channel(c, vectors) for each. A tile of one vector, as a lone node's is, gets a loop of its
+// own, since there the inner loop would cost more than the work in it.
+template <typename F>
+EG_INLINE void for_each_channel(const Op& op, const Tile& tile, F channel) {
+  const int count = op.out.count, vectors = tile.vectors;
+  if (vectors == 1) {
+    for (int c = 0; c < count; ++c) channel(c, 1);
+  } else {
+    for (int c = 0; c < count; ++c) channel(c, vectors);
+  }
+}
+
 template <typename F>
 EG_INLINE void map(const Op& op, const Tile& tile, F function) {
-  const int vectors = tile.vectors;
-  for (int c = 0; c < op.out.count; ++c) {
-    const Float* a = tile.column(op.a, c);
-    Float* out = tile.column(op.out, c);
+  const Columns in = op.a, to = op.out;
+  for_each_channel(op, tile, [=](int c, int vectors) {
+    const Float* a = tile.column(in, c);
+    Float* out = tile.column(to, c);
     for (int v = 0; v < vectors; ++v) out[v] = function(a[v]);
-  }
+  });
 }
 
 template <typename F>
 EG_INLINE void zip(const Op& op, const Tile& tile, F function) {
-  const int vectors = tile.vectors;
-  for (int c = 0; c < op.out.count; ++c) {
-    const Float *a = tile.column(op.a, c), *b = tile.column(op.b, c);
-    Float* out = tile.column(op.out, c);
+  const Columns left = op.a, right = op.b, to = op.out;
+  for_each_channel(op, tile, [=](int c, int vectors) {
+    const Float *a = tile.column(left, c), *b = tile.column(right, c);
+    Float* out = tile.column(to, c);
     for (int v = 0; v < vectors; ++v) out[v] = function(a[v], b[v]);
-  }
+  });
 }
 
 inline void affine(const Op& op, const Tile& tile) {
-  const int vectors = tile.vectors;
-  for (int c = 0; c < op.out.count; ++c) {
-    const float* k = op.constants + 4 * c;
+  const Columns in = op.a, to = op.out;
+  const float* constants = op.constants;
+  const int stride = op.option ? 0 : 4;
+  for_each_channel(op, tile, [=](int c, int vectors) {
+    const float* k = constants + stride * c;
     const float gain = k[0], offset = k[1], low = k[2], high = k[3];
-    const Float* a = tile.column(op.a, c);
-    Float* out = tile.column(op.out, c);
+    const Float* a = tile.column(in, c);
+    Float* out = tile.column(to, c);
     for (int v = 0; v < vectors; ++v) out[v] = clamp(a[v] * gain + offset, low, high);
-  }
+  });
 }
 
 inline void unary(const Op& op, const Tile& tile) {
@@ -46,6 +60,7 @@ inline void unary(const Op& op, const Tile& tile) {
     case kLog: return map(op, tile, [](Float x) { return log(x); });
     case kSqrt: return map(op, tile, [](Float x) { return sqrt(x); });
     case kAbs: return map(op, tile, [](Float x) { return abs(x); });
+    case kGelu: return map(op, tile, [](Float x) { return gelu(x); });
     default: return map(op, tile, [](Float x) { return signed_log(x); });
   }
 }
@@ -68,6 +83,27 @@ inline void softmax(const Op& op, const Tile& tile) {
     }
     const Float share = 1.0F / total;
     for (int c = 0; c < op.a.count; ++c) tile.column(op.out, c)[v] *= share;
+  }
+}
+
+// A layer norm with no gain or bias. The mean is taken off first, so a large one costs no
+// precision.
+inline void normalise(const Op& op, const Tile& tile) {
+  constexpr float kEpsilon = 1e-5F;
+  const int count = op.a.count;
+  const float share = 1.0F / float(count);
+  for (int v = 0; v < tile.vectors; ++v) {
+    Float mean = {}, squares = {};
+    for (int c = 0; c < count; ++c) mean += tile.column(op.a, c)[v];
+    mean *= share;
+    for (int c = 0; c < count; ++c) {
+      const Float x = tile.column(op.a, c)[v] - mean;
+      squares += x * x;
+    }
+    const Float gain = 1.0F / sqrt(squares * share + kEpsilon);
+    for (int c = 0; c < count; ++c) {
+      tile.column(op.out, c)[v] = (tile.column(op.a, c)[v] - mean) * gain;
+    }
   }
 }
 

@@ -23,6 +23,7 @@ enum Function : uint32_t {
   kSqrt,
   kAbs,
   kSignedLog,
+  kGelu,
   kFunctionCount
 };
 enum Operator : uint32_t { kAdd, kSubtract, kMultiply, kDivide, kOperatorCount };
@@ -46,6 +47,10 @@ enum Kind : uint32_t {
   kAttention,
   kBiLstm,
   kPool,
+  kNormalise,
+  kCachedAttention,
+  kAffinity,
+  kAggregate,
   kKindCount
 };
 
@@ -85,17 +90,19 @@ struct Op {
   Kind kind;
   Domain domain;
   bool starts_stage;
-  // A Source, Sink, Function or Operator; whether a product has ReLU, or kSumNeighbours is a GCN's;
-  // or kAttention's heads, less one.
+  // A Source, Sink, Function or Operator; whether a product has ReLU, kSumNeighbours is a GCN's, or
+  // kAffine has one set of constants for all channels; or an attention's heads, less one.
   uint32_t option;
   Columns a, b, out;
   // kAffine: [channel][gain, offset, low, high]. kSpline: gain, offset. kPositions:
-  // [channel][step]. kPool: [step]. Steps are padded with zeros to a multiple of kMaxLanes.
+  // [channel][step]. kPool: [step]. kCachedAttention: [head][step]. kAffinity: the weight of
+  // closeness. Steps are padded with zeros to a multiple of kMaxLanes.
   const float* constants;
   Matrix matrix, recurrent;
   const Word* basis;  // kSpline: [fine, coarse][level][basis_stride]
   int basis_words, basis_stride;
   int table_offset, table_width;  // this op's row-major copy of `a`, in floats per node
+  int cache_offset, cache_steps;  // kCachedAttention: its part of a node's state
 };
 
 // Row-major memory, reached through an index for each row of the domain.
@@ -135,13 +142,15 @@ struct Windows {
 struct Frame {
   Space spaces[kDomainCount];
   int node_count;  // without padding
+  int state_width;
   Graph graph;
   Windows windows;
   Rows<const float> sources[kSourceCount];
   Rows<float> sinks[kSinkCount];
   float* tables;
   size_t table_rows;
-  Word* work;  // packed inputs of a matrix, for one block of rows
+  float* adjacency;  // kAffinity's: [node vector][source row][lane]
+  Word* work;        // packed inputs of a matrix, for one block of rows
 };
 
 struct Kernels {

@@ -81,12 +81,15 @@ EG_INLINE void write_tile(Rows<float> rows, int stride, const Tile& tile, Column
   }
 }
 
+// A node's state may go on past its columns, with caches.
 inline void load(const Op& op, const Tile& tile) {
-  read_tile(tile.frame.sources[op.option], op.out.count, tile, op.out);
+  const int stride = op.option == kState ? tile.frame.state_width : op.out.count;
+  read_tile(tile.frame.sources[op.option], stride, tile, op.out);
 }
 
 inline void store(const Op& op, const Tile& tile) {
-  write_tile(tile.frame.sinks[op.option], op.a.count, tile, op.a, [](int) { return 1.0F; });
+  const int stride = op.option == kNextState ? tile.frame.state_width : op.a.count;
+  write_tile(tile.frame.sinks[op.option], stride, tile, op.a, [](int) { return 1.0F; });
 }
 
 // Whether every value lies in [-limit, limit]. As integers, NaNs sort above every number.

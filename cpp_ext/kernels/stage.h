@@ -1,8 +1,10 @@
 // Runs a stage: consecutive operations over one domain, none of which needs another's every row.
 #pragma once
 
+#include "kernels/affinity.h"
 #include "kernels/attention.h"
 #include "kernels/bspline.h"
+#include "kernels/cached_attention.h"
 #include "kernels/dense.h"
 #include "kernels/elementwise.h"
 #include "kernels/graph.h"
@@ -37,6 +39,10 @@ constexpr Kernel kKernels[kKindCount][2] = {
     {attention},
     {bilstm},
     {pool},
+    {normalise},
+    {cached_attention},
+    {affinity},
+    {in_row_blocks<Aggregate>},
 };
 
 inline void run_stage(const Op* first, const Op* end, const Frame& frame) {

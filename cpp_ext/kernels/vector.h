@@ -52,6 +52,9 @@ EG_INLINE Float exp(Float x) { return exp2(x * kLog2E); }
 EG_INLINE Float sigmoid(Float x) { return 1.0F / (1.0F + exp2(x * -kLog2E)); }
 EG_INLINE Float tanh(Float x) { return 2.0F / (1.0F + exp2(x * (-2 * kLog2E))) - 1.0F; }
 
+// The tanh form.
+EG_INLINE Float gelu(Float x) { return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x)); }
+
 // Split off the power of two that leaves m near 1, then the series of
 // log m = 2 atanh((m - 1) / (m + 1)).
 EG_INLINE Float log(Float x) {
@@ -68,10 +71,21 @@ EG_INLINE Float signed_log(Float x) {
   return (Float)((Int)log(1.0F + abs(x)) | ((Int)x & INT32_MIN));
 }
 
+EG_INLINE Int lane_numbers() {
+  Int lanes = {};
+  for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
+  return lanes;
+}
+
 EG_INLINE Quad sum_of_quads(Float x) {
   Quad sum = {x[0], x[1], x[2], x[3]};
   for (int at = 4; at < kLanes; at += 4) sum += Quad{x[at], x[at + 1], x[at + 2], x[at + 3]};
   return sum;
+}
+
+EG_INLINE float sum_of_lanes(Float x) {
+  const Quad sum = sum_of_quads(x);
+  return (sum[0] + sum[2]) + (sum[1] + sum[3]);
 }
 
 EG_INLINE void transpose_quads(Float (&x)[4]) {

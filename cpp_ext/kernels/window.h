@@ -8,9 +8,7 @@ namespace {
 
 // The step that each lane of a tile's vector `v` holds.
 EG_INLINE Int steps_in(const Tile& tile, int v) {
-  Int lanes = {};
-  for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
-  return lanes + v % tile.frame.windows.vectors * kLanes;
+  return lane_numbers() + v % tile.frame.windows.vectors * kLanes;
 }
 
 inline void positions(const Op& op, const Tile& tile) {

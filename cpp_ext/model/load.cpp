@@ -34,6 +34,7 @@ namespace {
 
 constexpr char kMagic[] = "\211EGM\r\n\032\n";
 constexpr uint32_t kMaxFeatures = 4096, kMaxClasses = 255, kMaxWidth = 8192, kMaxTicks = 1 << 30;
+constexpr uint32_t kMaxStateWidth = 1 << 16;
 
 struct Header {
   char magic[8];
@@ -83,7 +84,7 @@ void read_inputs(Cursor& cursor, eg_model& model) {
   model.info.edge_feature_count = edge_features.count;
   model.info.window = ticks[2];
   model.info.period_s = period[0];
-  model.intake = {medians.data, ticks[0], ticks[1]};
+  model.intake = {medians.data, ticks[0], ticks[1], ticks[1], false};
 }
 
 void read_outputs(Cursor& cursor, eg_model& model) {
@@ -92,8 +93,9 @@ void read_outputs(Cursor& cursor, eg_model& model) {
   const Array<uint32_t> widths = cursor.array<uint32_t>(names.count + 1);
   eg_output* outputs = model.heap.take<eg_output>(names.count);
   if (!cursor.require(outputs, "out of memory")) return;
-  for (const uint32_t width : widths) cursor.require(width <= kMaxWidth, "an output is too wide");
+  cursor.require(widths[names.count] <= kMaxStateWidth, "its state is too wide");
   for (size_t i = 0; i < names.count; ++i) {
+    cursor.require(widths[i] <= kMaxWidth, "an output is too wide");
     outputs[i] = {names[i], model.info.output_width, widths[i]};
     model.info.output_width += widths[i];
   }
@@ -106,16 +108,41 @@ void read_outputs(Cursor& cursor, eg_model& model) {
   model.info.state_width = widths[names.count];
 }
 
+Levels checked(Levels levels, Cursor& cursor) {
+  cursor.require(levels.threshold > 0 && levels.threshold < 1 && levels.alarm_level > 0,
+                 "a threshold is out of range");
+  return levels;
+}
+
 void read_rule(Cursor& cursor, eg_model& model) {
   const Array<float> levels = cursor.finite(4);
   const Array<uint32_t> warmup = cursor.array<uint32_t>(1);
   const Array<uint8_t> critical = cursor.array<uint8_t>(model.info.class_count);
   if (!cursor.ok()) return;
-  cursor.require(levels[0] > 0 && levels[0] < 1 && levels[1] >= 0 && levels[2] > 0,
-                 "a threshold is out of range");
+  cursor.require(levels[1] >= 0, "a threshold is out of range");
   const eg_output* anomaly = eg_model_output(&model, "anomaly");
   const uint32_t column = anomaly && anomaly->width && levels[3] > 0 ? anomaly->offset : 0;
-  model.rule = {levels[0], levels[1], levels[2], levels[3], column, warmup[0], critical.data};
+  const Levels attack = checked({levels[0], levels[2]}, cursor);
+  model.rule = {attack, {}, 0, levels[1], levels[3], column, warmup[0], critical.data};
+}
+
+void read_absences(Cursor& cursor, eg_model& model) {
+  const Array<uint32_t> values = cursor.array<uint32_t>(2);
+  if (!cursor.ok()) return;
+  cursor.require(values[0] >= 1 && values[0] <= kMaxTicks, "its timing is out of range");
+  model.intake.gap_ticks = values[0];
+  model.intake.repeats = values[1] != 0;
+}
+
+void read_faults(Cursor& cursor, eg_model& model) {
+  const Array<const char*> names = read_names(cursor, 2, kMaxClasses, model.heap);
+  const Array<float> levels = cursor.finite(2);
+  const eg_output* output = eg_model_output(&model, "faults");
+  if (!cursor.require(output && output->width == names.count, "its faults have no output")) return;
+  model.info.faults = names.data;
+  model.info.fault_count = names.count;
+  model.rule.fault = checked({levels[0], levels[1]}, cursor);
+  model.rule.fault_column = output->offset;
 }
 
 struct Section {
@@ -123,27 +150,39 @@ struct Section {
   void (*read)(Cursor&, eg_model&);
 };
 
-// In the file's order. The sections after these are for tools, and only their bounds are checked.
+// In the file's order.
 constexpr Section kSections[] = {{"NAME", read_identity},
                                  {"FEED", read_inputs},
                                  {"OUTS", read_outputs},
                                  {"PLAN", read_plan},
                                  {"RULE", read_rule}};
 
-// Returns what is wrong, or null.
+// These may follow. Any others are for tools, and only their bounds are checked.
+constexpr Section kOptionalSections[] = {{"AWAY", read_absences}, {"FALT", read_faults}};
+
+// Both return what is wrong, or null.
+const char* read_section(const Section& section, Array<uint8_t> body, eg_model& model) {
+  Cursor cursor(body.data, body.count);
+  section.read(cursor, model);
+  cursor.require(cursor.at_end(), "a section is too long");
+  return cursor.problem();
+}
+
 const char* read_sections(Cursor file, eg_model& model) {
   for (const Section& section : kSections) {
     const Array<char> tag = file.array<char>(4);
     const Array<uint8_t> body = file.array<uint8_t>();
     if (!file.ok()) return file.problem();
     if (memcmp(tag.data, section.tag, 4) != 0) return "a section is missing";
-    Cursor cursor(body.data, body.count);
-    section.read(cursor, model);
-    if (!cursor.require(cursor.at_end(), "a section is too long")) return cursor.problem();
+    if (const char* problem = read_section(section, body, model)) return problem;
   }
   while (file.ok() && !file.at_end()) {
-    file.array<char>(4);
-    file.array<uint8_t>();
+    const Array<char> tag = file.array<char>(4);
+    const Array<uint8_t> body = file.array<uint8_t>();
+    for (const Section& section : kOptionalSections) {
+      if (!file.ok() || memcmp(tag.data, section.tag, 4) != 0) continue;
+      if (const char* problem = read_section(section, body, model)) return problem;
+    }
   }
   return file.problem();
 }

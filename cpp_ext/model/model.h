@@ -27,13 +27,20 @@ class Heap {
 struct Intake {
   const float* medians;  // features, then edge features; NaN where training never saw a value
   uint32_t hold_ticks, idle_ticks;
+  uint32_t gap_ticks;  // as `idle_ticks`, but measured by the ticks' times
+  bool repeats;        // whether an absent node's last row stands in for it
+};
+
+struct Levels {
+  float threshold;    // on a node's score
+  float alarm_level;  // of accumulated log-odds above the threshold
 };
 
 // From scores to flags and alarms.
 struct Rule {
-  float threshold;    // on a node's attack score
-  float share;        // of flagged nodes, above which the tick is flagged
-  float alarm_level;  // of accumulated log-odds above the threshold
+  Levels attack, fault;
+  uint32_t fault_column;  // of the output "faults"
+  float share;            // of flagged nodes, above which the tick is flagged
   float anomaly_threshold;
   uint32_t anomaly_column;  // of the output that it applies to; 0 if there is none
   uint32_t warmup_ticks;
@@ -46,6 +53,7 @@ struct Plan {
   uint32_t kept[kDomainCount], columns[kDomainCount];
   size_t work_words;   // packed inputs of the widest matrix, for one row
   size_t table_width;  // of all row-major tables, in floats per node
+  bool has_adjacency;
 };
 
 }  // namespace eg

@@ -22,7 +22,7 @@ struct Signature {
 constexpr Signature kSignatures[kKindCount] = {
     /* kLoad */ {kDomainCount, kAbsent, kAbsent, kOwnDomain, kSourceCount},
     /* kStore */ {kNodes, kOwnDomain, kAbsent, kAbsent, kSinkCount},
-    /* kAffine */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 1},
+    /* kAffine */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 2},
     /* kUnary */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, kFunctionCount},
     /* kBinary */ {kDomainCount, kOwnDomain, kOwnDomain, kOwnDomain, kOperatorCount},
     /* kSoftmax */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 1},
@@ -39,6 +39,10 @@ constexpr Signature kSignatures[kKindCount] = {
     /* kAttention */ {kSteps, kOwnDomain, kAbsent, kOwnDomain, kMaxHeads},
     /* kBiLstm */ {kSteps, kOwnDomain, kAbsent, kOwnDomain, 1},
     /* kPool */ {kSteps, kOwnDomain, kAbsent, kEveryNode, 1},
+    /* kNormalise */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 1},
+    /* kCachedAttention */ {kNodes, kOwnDomain, kAbsent, kOwnDomain, kMaxHeads},
+    /* kAffinity */ {kNodes, kEveryNode, kOwnDomain, kOwnDomain, 1},
+    /* kAggregate */ {kNodes, kEveryNode, kOwnDomain, kOwnDomain, 1},
 };
 
 Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& plan) {
@@ -48,6 +52,17 @@ Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& pla
   const uint32_t limit = place == kEveryNode ? plan.kept[kNodes] : plan.columns[domain];
   for (const uint16_t column : found) cursor.require(column < limit, "a column does not exist");
   return {found.data, int(found.count)};
+}
+
+bool read_cache(Cursor& cursor, uint32_t state_width, Op& op) {
+  const Array<uint32_t> head = cursor.array<uint32_t>(2);
+  if (!cursor.ok()) return false;
+  const uint32_t steps = head[0], from_end = head[1];
+  if (steps == 0 || steps > kTileRows || steps % kMaxLanes) return false;
+  op.constants = cursor.finite(size_t(op.option + 1) * steps).data;
+  op.cache_steps = int(steps);
+  op.cache_offset = int(state_width - from_end);
+  return from_end <= state_width && from_end >= 2 * steps * op.out.count;
 }
 
 // Reads what follows the operands, and returns whether the operands' widths suit the operation.
@@ -60,11 +75,16 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
       const uint32_t widths[] = {info.feature_count, info.edge_feature_count, info.state_width,
                                  info.feature_count};
       constexpr Domain kDomains[] = {kNodes, kEdges, kNodes, kSteps};
-      return uint32_t(out) == widths[op.option] && op.domain == kDomains[op.option];
+      const uint32_t width = widths[op.option];
+      return (op.option == kState ? uint32_t(out) <= width : uint32_t(out) == width) &&
+             op.domain == kDomains[op.option];
     }
     case kStore:
-      return uint32_t(in) == (op.option == kOutputs ? info.output_width : info.state_width);
-    case kAffine: op.constants = cursor.array<float>(size_t(4) * out).data; return in == out;
+      return op.option == kOutputs ? uint32_t(in) == info.output_width
+                                   : uint32_t(in) <= info.state_width;
+    case kAffine:
+      op.constants = cursor.array<float>(size_t(4) * (op.option ? 1 : out)).data;
+      return in == out;
     case kBinary: return in == out && op.b.count == out;
     case kDense: return read_matrix(cursor, {out, kDenseBlock, 1, in}, model, op.matrix);
     case kSpline: {
@@ -83,6 +103,9 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
     case kConvolution:
       return read_matrix(cursor, {out, kDenseBlock, 1, kTaps * in}, model, op.matrix) &&
              !op.matrix.int8;
+    case kCachedAttention:
+      if (!read_cache(cursor, info.state_width, op)) return false;
+      [[fallthrough]];
     case kAttention: return in == 3 * out && out % (op.option + 1) == 0;
     case kBiLstm:
       // One block, so that an input's weights lie in a row, with room to read a vector past them.
@@ -90,6 +113,8 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
              read_matrix(cursor, {in, in + kMaxLanes, 1, out / 2}, model, op.matrix) &&
              !op.matrix.int8;
     case kPool: op.constants = cursor.finite(steps).data; return in == out;
+    case kAffinity: op.constants = cursor.finite(1).data; return in >= op.b.count && out == 1;
+    case kAggregate: return in == out && op.b.count == 1;
     default: return in == out;
   }
 }
@@ -101,6 +126,7 @@ void reserve_memory(Op& op, int lanes, Plan& plan) {
     words = size_t(op.a.count + op.out.count + 2 * kMaxLanes) * (kTileRows / kMaxBlockRows + 1);
   }
   if (words > plan.work_words) plan.work_words = words;
+  plan.has_adjacency |= op.kind == kAffinity || op.kind == kAggregate;
   if (op.kind != kFromSource && op.kind != kSumNeighbours) return;
   const int multiple = op.kind == kFromSource ? 4 : lanes;
   op.table_width = (op.a.count + multiple - 1) / multiple * multiple;

@@ -134,11 +134,36 @@ void fill_inputs(eg_stream& stream) {
                                     edge_features, [](size_t, size_t) { return NAN; });
 }
 
+// Adds the last row of each node that is absent but not expired. If there is no room for all, the
+// stalest are left out, which are also those that the tick's newcomers displace.
+void repeat_absent(eg_stream& stream) {
+  const NodeTable& table = stream.table;
+  Pending& pending = stream.pending;
+  const size_t reporting = pending.node_count, features = stream.model->info.feature_count;
+  for (size_t row = 0; row < reporting; ++row) pending.reported[pending.slots[row]] = 1;
+  for (int32_t slot = table.staler(table.end());
+       slot != table.end() && pending.node_count < stream.config.max_nodes &&
+       !expired(stream, table.node(slot), pending.tick.time);
+       slot = table.staler(slot)) {
+    if (pending.reported[slot]) continue;
+    const size_t row = pending.node_count++;
+    pending.slots[row] = slot;
+    pending.degrees[row] = 0;
+    memcpy(pending.filled_features + row * features, table.held(slot), features * sizeof(float));
+  }
+  for (size_t row = 0; row < reporting; ++row) pending.reported[pending.slots[row]] = 0;
+
+  if (pending.node_count > reporting && pending.features != pending.filled_features) {
+    memcpy(pending.filled_features, pending.features, reporting * features * sizeof(float));
+    pending.features = pending.filled_features;
+  }
+}
+
 // Each node's window moves on by a row. A newcomer's is its first row throughout.
 void fill_windows(eg_stream& stream) {
   const Pending& pending = stream.pending;
   const size_t steps = stream.model->info.window, features = stream.model->info.feature_count;
-  for (size_t row = 0; steps && row < pending.tick.node_count; ++row) {
+  for (size_t row = 0; steps && row < pending.node_count; ++row) {
     float* window = pending.windows + row * steps * features;
     const int32_t slot = pending.slots[row];
     const size_t kept = slot == stream.table.end() ? 0 : steps - 1;
@@ -167,11 +192,13 @@ eg_status begin(eg_stream& stream, const eg_tick& tick, eg_error* error) {
   }
 
   pending.tick = tick;
+  pending.node_count = tick.node_count;
   if (!tick.nodes) pending.tick.nodes = pending.default_ids;
   if (!isfinite(tick.time)) pending.tick.time = NAN;
   if (const eg_status status = index_graph(stream, error)) return status;
   find_slots(stream);
   fill_inputs(stream);
+  if (stream.model->intake.repeats && tick.node_count) repeat_absent(stream);
   fill_windows(stream);
   pending.open = true;
   return EG_OK;

@@ -39,10 +39,11 @@ inline bool within_limits(const eg_stream_config* config) {
 // Checks the caller's memory against `needed`, which is 0 for a bad configuration, and zeroes it.
 inline eg_status claim(void* memory, size_t bytes, size_t needed, eg_error* error) {
   if (needed == 0) {
-    return fail(error, EG_BAD_ARGUMENT,
-                "the period must be positive, and the capacity within %d nodes, %d edges and 4 GB "
-                "of rows",
-                EG_MAX_NODES, EG_MAX_EDGES);
+    return fail(
+        error, EG_BAD_ARGUMENT,
+        "the period must be positive, and the capacity within %d nodes (%d if the model compares "
+        "every pair), %d edges and 4 GB of rows",
+        EG_MAX_NODES, EG_MAX_AFFINITY_NODES, EG_MAX_EDGES);
   }
   if (!memory || bytes < needed) {
     return fail(error, EG_OUT_OF_MEMORY, "this capacity needs %zu bytes of memory", needed);

@@ -24,7 +24,7 @@ class FlushDenormals {
 int sort_nodes(const eg_stream& stream, int lanes) {
   const Pending pending = stream.pending;
   const Executor& executor = stream.executor;
-  const int count = int(pending.tick.node_count), most = int(pending.max_degree);
+  const int count = int(pending.node_count), most = int(pending.max_degree);
   int32_t* bucket = executor.bucket;
   memset(bucket, 0, (most + 1) * sizeof *bucket);
   for (int node = 0; node < count; ++node) ++bucket[pending.degrees[node]];
@@ -53,7 +53,7 @@ int sort_nodes(const eg_stream& stream, int lanes) {
 int place_edges(const eg_stream& stream, int lanes, int node_rows) {
   const Pending pending = stream.pending;
   const Executor& executor = stream.executor;
-  const int count = int(pending.tick.node_count);
+  const int count = int(pending.node_count);
   int32_t* __restrict lane_start = executor.lane_start;
   int vectors = 0;
   for (int row = 0, block = 0; row < node_rows; row += lanes, ++block) {
@@ -84,7 +84,7 @@ int place_edges(const eg_stream& stream, int lanes, int node_rows) {
 int place_steps(const eg_stream& stream, int lanes) {
   const Executor& executor = stream.executor;
   const int steps = executor.frame.windows.steps, rows = executor.frame.windows.vectors * lanes;
-  const int count = rows ? int(stream.pending.tick.node_count) : 0;
+  const int count = rows ? int(stream.pending.node_count) : 0;
   for (int node = 0; node < count; ++node) {
     const int first = executor.order[node] * steps;
     int32_t* row = executor.step + size_t(node) * rows;
@@ -125,6 +125,8 @@ void carve_executor(Carver& carver, eg_stream& stream) {
   }
   frame.table_rows = nodes + kMaxLanes;  // the row of zeros, and alignment
   frame.tables = carver.take<float>(frame.table_rows * plan.table_width);
+  frame.adjacency = carver.take<float>(plan.has_adjacency ? nodes * nodes : 0);
+  frame.state_width = int(stream.model->info.state_width);
   frame.work = carver.take<Word>((plan.work_words + kSpareWords) * kMaxBlockRows);
 
   executor.order = carver.take<int32_t>(nodes);
@@ -144,12 +146,12 @@ void carve_executor(Carver& carver, eg_stream& stream) {
 
 void execute(eg_stream& stream) {
   const Pending& pending = stream.pending;
-  if (pending.tick.node_count == 0) return;
+  if (pending.node_count == 0) return;
   const Kernels& kernels = *stream.model->kernels;
   Executor& executor = stream.executor;
   Frame& frame = executor.frame;
 
-  frame.node_count = int(pending.tick.node_count);
+  frame.node_count = int(pending.node_count);
   frame.spaces[kNodes].rows = sort_nodes(stream, kernels.lanes);
   frame.spaces[kEdges].rows = place_edges(stream, kernels.lanes, frame.spaces[kNodes].rows);
   frame.spaces[kSteps].rows = place_steps(stream, kernels.lanes);

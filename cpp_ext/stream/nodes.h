@@ -5,14 +5,18 @@
 
 namespace eg {
 
-// Saved byte for byte with the stream's state.
+// These two are saved byte for byte with the stream's state.
+struct Alarm {
+  float evidence;
+  uint32_t on;
+};
+
 struct Node {
   int64_t life;  // how many nodes began before this one
   uint64_t last_tick;
   double last_time;
   uint32_t ticks_seen;
-  float evidence;
-  uint32_t alarm;
+  Alarm alarm;
   uint32_t gaps;  // whether any feature was missing from its last row
 };
 
@@ -27,11 +31,12 @@ class NodeTable {
     index_.carve(carver, capacity, 2);
     ids_ = carver.take<int64_t>(capacity);
     nodes_ = carver.take<Node>(capacity);
+    fault_alarms_ = carver.take<Alarm>(capacity);
     links_ = carver.take<Link>(capacity + 1);
     held_ = carver.take<float>(capacity * features_);
     missed_ = carver.take<uint8_t>(capacity * features_);
     windows_ = carver.take<float>(capacity * window_);
-    states_ = carver.take<float>((capacity + 1) * state_width_);
+    states_ = carver.take<float>((capacity + 1) * state_width_ + 1);  // caches read one past
   }
 
   void clear() {
@@ -43,6 +48,7 @@ class NodeTable {
   // Closes the list, and is also a slot whose state is always zero.
   int32_t end() const { return capacity_; }
   int32_t stalest() const { return links_[end()].fresher; }
+  int32_t staler(int32_t slot) const { return links_[slot].staler; }
   int32_t fresher(int32_t slot) const { return links_[slot].fresher; }
   uint32_t count() const { return count_; }
   bool full() const { return count_ == capacity_; }
@@ -75,6 +81,7 @@ class NodeTable {
 
   int64_t id(int32_t slot) const { return ids_[slot]; }
   Node& node(int32_t slot) const { return nodes_[slot]; }
+  Alarm& fault_alarm(int32_t slot) const { return fault_alarms_[slot]; }
   float* held(int32_t slot) const { return held_ + slot * features_; }        // the last row
   uint8_t* missed(int32_t slot) const { return missed_ + slot * features_; }  // ticks, by feature
   float* state(int32_t slot) const { return states_ + slot * state_width_; }
@@ -100,6 +107,7 @@ class NodeTable {
   Index index_;
   int64_t* ids_;
   Node* nodes_;
+  Alarm* fault_alarms_;
   Link* links_;
   float* held_;
   uint8_t* missed_;

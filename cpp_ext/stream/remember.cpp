@@ -37,7 +37,8 @@ void seat_nodes(eg_stream& stream) {
           table.full() && !expired(stream, table.node(table.stalest()), tick.time);
       slot = table.add(tick.nodes[row]);
     }
-    table.node(slot) = {stream.clock.lives++, stream.clock.ticks, tick.time, 0, 0, 0, 1};
+    table.node(slot) = {stream.clock.lives++, stream.clock.ticks, tick.time, 0, {}, 1};
+    table.fault_alarm(slot) = {};
     memset(table.missed(slot), UINT8_MAX, stream.model->info.feature_count);
     slots[row] = slot;
   }
@@ -75,6 +76,9 @@ void remember(eg_stream& stream, const float* state) {
       node.gaps = count_gaps(tick.features + row * features, table.missed(slot), features);
     }
     memcpy(table.held(slot), pending.features + row * features, features * sizeof(float));
+  }
+  for (size_t row = 0; (window || state_width) && row < pending.node_count; ++row) {
+    const int32_t slot = pending.slots[row];
     if (window) memcpy(table.window(slot), pending.windows + row * window, window * sizeof(float));
     if (state_width)
       memcpy(table.state(slot), state + row * state_width, state_width * sizeof(float));

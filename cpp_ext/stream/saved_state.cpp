@@ -19,7 +19,8 @@ constexpr size_t kChecked = offsetof(Header, digest);
 
 size_t record_bytes(const eg_model_info& model) {
   return sizeof(int64_t) + sizeof(Node) + model.feature_count * (sizeof(float) + 1) +
-         (model.state_width + model.window * model.feature_count) * sizeof(float);
+         (model.state_width + model.window * model.feature_count) * sizeof(float) +
+         (model.fault_count ? sizeof(Alarm) : 0);
 }
 
 // Calls copy(field, bytes) for each field of a record after the id.
@@ -31,6 +32,7 @@ void for_each_field(const eg_stream& stream, int32_t slot, Copy copy) {
   copy(stream.table.missed(slot), model.feature_count);
   copy(stream.table.state(slot), model.state_width * sizeof(float));
   copy(stream.table.window(slot), sizeof(float) * model.window * model.feature_count);
+  if (model.fault_count) copy(&stream.table.fault_alarm(slot), sizeof(Alarm));
 }
 
 }  // namespace

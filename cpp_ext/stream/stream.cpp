@@ -13,6 +13,7 @@ bool addressable(const eg_model& model, const eg_stream_config& config) {
   const uint64_t node_floats = info.feature_count * (1 + info.window) + info.state_width +
                                info.output_width + model.plan.table_width;
   return (config.max_nodes + 1) * node_floats < 1U << 30 &&
+         (!model.plan.has_adjacency || config.max_nodes <= EG_MAX_AFFINITY_NODES) &&
          uint64_t(config.max_edges) * info.edge_feature_count < 1U << 30;
 }
 
@@ -34,13 +35,14 @@ eg_stream* carve(Carver& carver, eg_stream& stream) {
   pending.rows.carve(carver, nodes, 16);
   pending.rows_by_offset = carver.take<int32_t>(kDenseIdSpread * nodes + 1);
   pending.default_ids = carver.take<int64_t>(nodes);
+  pending.reported = carver.take<uint8_t>(nodes + 1);
   pending.filled_features = carver.take<float>(nodes * model.feature_count);
   pending.windows = carver.take<float>(nodes * model.window * model.feature_count);
   pending.filled_edge_features = carver.take<float>((edges + 1) * model.edge_feature_count);
 
   carve_executor(carver, stream);
   stream.state = carver.take<float>(nodes * model.state_width);
-  const size_t node_bytes = sizeof(int64_t) + (1 + model.output_width) * sizeof(float) + 2;
+  const size_t node_bytes = sizeof(int64_t) + (1 + model.output_width) * sizeof(float) + 4;
   stream.result = reinterpret_cast<eg_result*>(
       carver.take<char>(sizeof(eg_result) + nodes * node_bytes + inputs));
   return home;
@@ -52,7 +54,8 @@ eg_status finish(eg_stream& stream, const float* state, const eg_result** result
   const size_t nodes = stream.pending.tick.node_count;
   if (!model.kernels->all_within(result_arrays(stream, nodes).outputs,
                                  nodes * model.info.output_width, FLT_MAX) ||
-      !model.kernels->all_within(state, nodes * model.info.state_width, FLT_MAX)) {
+      !model.kernels->all_within(state, size_t(stream.pending.node_count) * model.info.state_width,
+                                 FLT_MAX)) {
     return fail(error, EG_NOT_FINITE,
                 "the network overflowed on this tick; check the inputs' units");
   }
@@ -115,12 +118,13 @@ eg_status eg_begin(eg_stream* stream, const eg_tick* tick, eg_prepared* prepared
   if (const eg_status status = begin(*stream, *tick, error)) return status;
   const Pending& pending = stream->pending;
   const size_t width = stream->model->info.state_width;
-  for (size_t row = 0; row < tick->node_count; ++row) {
+  for (size_t row = 0; row < pending.node_count; ++row) {
     memcpy(stream->state + row * width, stream->table.state(pending.slots[row]),
            width * sizeof(float));
   }
-  *prepared = {pending.features, pending.edge_features, pending.sources, pending.destinations,
-               pending.ranks,    stream->state,         pending.windows, pending.max_degree};
+  *prepared = {pending.features,     pending.edge_features, pending.sources,
+               pending.destinations, pending.ranks,         stream->state,
+               pending.windows,      pending.max_degree,    pending.node_count};
   return EG_OK;
 }
 

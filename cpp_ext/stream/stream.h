@@ -18,7 +18,8 @@ struct Clock {
 // Filled by `begin`, and read by the executor and by `commit`. Rows are the caller's.
 struct Pending {
   bool open;
-  eg_tick tick;  // as given, with `nodes` always set
+  eg_tick tick;         // as given, with `nodes` always set
+  uint32_t node_count;  // the tick's, and after them the absent nodes that are repeated
   const float* features;
   const float* edge_features;
   float* windows;  // [row][step][feature]
@@ -30,6 +31,7 @@ struct Pending {
   Index rows;  // by id
   int32_t* rows_by_offset;
   int64_t* default_ids;
+  uint8_t* reported;  // [slot] zero between calls
   float *filled_features, *filled_edge_features;
 };
 
@@ -44,7 +46,7 @@ struct Executor {
 struct ResultArrays {
   int64_t* nodes;
   float *scores, *outputs;
-  uint8_t *labels, *alarms, *stale, *end;
+  uint8_t *labels, *alarms, *faults, *fault_alarms, *stale, *end;
 };
 
 }  // namespace eg
@@ -69,15 +71,16 @@ constexpr size_t kDenseIdSpread = 4;
 
 // Whether a node has been away so long that it starts afresh at `time`.
 inline bool expired(const eg_stream& stream, const Node& node, double time) {
-  const uint32_t idle_ticks = stream.model->intake.idle_ticks;
+  const Intake& intake = stream.model->intake;
   const double period = stream.config.period_s;
-  return stream.clock.ticks - node.last_tick > idle_ticks ||
-         (period > 0 && time - node.last_time > idle_ticks * period);
+  return stream.clock.ticks - node.last_tick > intake.idle_ticks ||
+         (period > 0 && time - node.last_time > intake.gap_ticks * period);
 }
 
 eg_status begin(eg_stream& stream, const eg_tick& tick, eg_error* error);
 void carve_executor(Carver& carver, eg_stream& stream);
-// Leaves the outputs in the result's arrays, and the next state in `stream.state`.
+// Leaves the outputs in the result's arrays, where those of repeated nodes run on over what
+// `decide` writes later, and the next state in `stream.state`.
 void execute(eg_stream& stream);
 // Stores the pending tick, and `state` if there is one. `pending.slots` then has every node's slot.
 void remember(eg_stream& stream, const float* state);

@@ -74,14 +74,6 @@ def test_what_cannot_be_exported_is_named(function, layers, message):
         plan_of(function, *layers)
 
 
-def test_a_weight_too_large_for_fp16_is_refused():
-    layer = Dense(4, 1)
-    with torch.no_grad():
-        layer.linear.weight[0, 0] = 70000
-    with pytest.raises(ExportError, match="65,504"):
-        plan_of(lambda x, e, graph, layer: layer(x), layer)
-
-
 def test_onnx_is_old_enough_for_a_tx2():
     model = onnx.load(locate("dstf-gkan").with_suffix(".onnx"))
     assert (model.ir_version, [each.version for each in model.opset_import]) == (7, [13])

@@ -8,14 +8,23 @@ from torch import nn
 from edgeguard_export.layers import (
     GRU,
     KAN,
+    LSTM,
+    Affinity,
+    Aggregate,
     Attention,
     BiLSTM,
+    CachedAttention,
     Convolution,
     Degree,
+    Delay,
     Dense,
+    Deviation,
+    Difference,
+    Fade,
     FromDestination,
     FromSource,
     GraphAttention,
+    LayerNorm,
     MinMax,
     Pool,
     Positions,
@@ -23,6 +32,7 @@ from edgeguard_export.layers import (
     Standardise,
     SumEdges,
     SumNeighbours,
+    Whiten,
     Window,
 )
 from edgeguard_runtime.modelfile.locate import locate
@@ -60,8 +70,18 @@ def spline(x, e, graph, layer):
     return layer(2 * x, x[:, -1:])
 
 
-def fitted(layer, width):
-    layer.fit(torch.randn(20, width) * 2 + 1)
+def by_affinity(places):
+    def function(x, e, graph, affinity, mean):
+        shares = affinity(
+            0.5 * x[:, :places], x[:, -3:].sigmoid(), (2 * x[:, -3:]).sigmoid(), graph
+        )
+        return torch.cat([mean(mean(x, shares, graph), shares, graph), shares], 1)
+
+    return lambda a, b: Network(function, Affinity(0.3), Aggregate())
+
+
+def fitted(layer, width, rows=20):
+    layer.fit(torch.randn(rows, width) * 2 + 1)
     return layer
 
 
@@ -118,6 +138,24 @@ FLOAT_ONLY = {
         Pool([1, 0, 2, 3]),
         SumNeighbours(),
     ),
+    "lstm": lambda a, b: Network(along_graph, LSTM(a, b)),
+    "delay": lambda a, b: Network(along_graph, Delay(1 + b % 3)),
+    "fade": lambda a, b: Network(along_graph, Fade(np.linspace(0, 0.99, a))),
+    "cached attention": lambda a, b: Network(
+        along_graph, CachedAttention(16 * (1 + b % 3), a, 1 + b // 4, 1 + a % 4)
+    ),
+    "two caches and other state": lambda a, b: Network(
+        lambda x, e, g, one, delay, two: torch.cat([one(x, g), two(delay(x, g), g)], 1),
+        CachedAttention(16, a, 3, 2),
+        Delay(),
+        CachedAttention(32, a, 2, 1),
+    ),
+    "affinity": by_affinity(places=2),
+    "affinity without places": by_affinity(places=0),
+    "layer norm": lambda a, b: Network(of_nodes, LayerNorm()),
+    "layer norm on edges": lambda a, b: Network(of_edges, LayerNorm(), SumEdges()),
+    "whiten": lambda a, b: Network(of_nodes, fitted(Whiten(a), a, rows=500)),
+    "gelu": plain(lambda x: nn.functional.gelu(5 * x, approximate="tanh")),
     "standardise": lambda a, b: Network(of_nodes, fitted(Standardise(a, limit=1.5), a)),
     "min-max": lambda a, b: Network(of_nodes, fitted(MinMax(a), a)),
     "signed log": lambda a, b: Network(of_nodes, fitted(SignedLog(a), a)),
@@ -263,6 +301,73 @@ def test_gru_follows_pytorch_for_a_thousand_steps(engine, int8, tolerance, tmp_p
     got = exported.on(engine)
     np.testing.assert_allclose(got, torch.cat(states[1:]), atol=tolerance)
     np.testing.assert_allclose(got, exported.expected, atol=tolerance / 2)
+
+
+def over_time(layer, inputs, engine, folder):
+    """`inputs` is [ticks, nodes, channels], and so is the result. Training must agree."""
+    exported = Exported(Network(along_graph, layer), [{"features": x} for x in inputs], folder)
+    got = exported.on(engine)
+    np.testing.assert_allclose(got, exported.expected, atol=1e-4)
+    return got.reshape(*inputs.shape[:2], -1)
+
+
+def test_cached_attention_is_attention_over_the_last_rows(engine, tmp_path):
+    torch.manual_seed(3)
+    layer, inputs = CachedAttention(32, 5, 3, heads=2).eval(), 2 * torch.randn(150, 2, 5)
+    parts = torch.cat([torch.zeros(31, 2, 18), layer.dense(inputs).detach()]).view(-1, 2, 3, 2, 3)
+    keys, values = parts.unfold(0, 32, 1)[:, :, 1:].unbind(2)  # [tick, node, head, depth, step]
+    scores = (parts[31:, :, 0, :, :, None] * keys).sum(3) / 3**0.5 + layer.bias
+    expected = (scores.softmax(-1)[:, :, :, None] * values).sum(-1).flatten(2)
+    np.testing.assert_allclose(
+        over_time(layer, inputs.numpy(), engine, tmp_path), expected, atol=1e-5
+    )
+
+
+def test_lstm_follows_pytorch_for_a_thousand_steps(engine, tmp_path):
+    torch.manual_seed(4)
+    layer, plain_lstm, inputs = LSTM(4, 9).eval(), nn.LSTM(4, 9), torch.randn(1000, 3, 4)
+    for dense, side in ((layer.from_input, "ih"), (layer.from_state, "hh")):
+        getattr(plain_lstm, f"weight_{side}_l0").data = dense.weight().data
+        getattr(plain_lstm, f"bias_{side}_l0").data = dense.linear.bias.data
+    got = over_time(layer, inputs.numpy(), engine, tmp_path)
+    np.testing.assert_allclose(got, plain_lstm(inputs)[0].detach(), atol=1e-4)
+
+
+def test_a_deviation_is_from_the_weighted_mean_so_far(engine, tmp_path):
+    class FromReadings(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.difference, self.deviation = Difference(), Deviation(0.2)
+
+        def forward(self, x, graph):
+            return self.deviation(self.difference(x, graph), graph)
+
+    inputs = np.stack([np.random.default_rng(0).normal(5, 1, 300), np.full(300, 391.2)], 1)
+    got = over_time(FromReadings(), inputs[:, None], engine, tmp_path)[:, 0]
+    means = [
+        np.average(inputs[: t + 1, 0], weights=0.8 ** np.arange(t, -1, -1)) for t in range(300)
+    ]
+    np.testing.assert_allclose(got[:, 0], inputs[:, 0] - means, atol=1e-4)
+    assert not got[:, 1].any()
+
+
+@pytest.mark.parametrize(
+    ("places", "means"),
+    [
+        ([7], [1]),
+        ([0, 1], [(1 + 2 / np.e) / (1 + 1 / np.e), (2 + 1 / np.e) / (1 + 1 / np.e)]),
+        ([3, 3, 3], [2, 2, 2]),
+        ([0, 0, 9, 9, 9, 20, 20], [1.5, 1.5, 4, 4, 4, 6.5, 6.5]),
+    ],
+    ids=["alone", "the best one is always kept", "all alike", "three districts"],
+)
+def test_whom_the_affinity_graph_joins(engine, places, means, tmp_path):
+    def mean_of_neighbours(x, e, graph, affinity, mean):
+        return mean(x[:, 1:], affinity(x[:, :1], 0 * x[:, :1], x[:, :1], graph), graph)
+
+    tick = {"features": np.stack([places, 1 + np.arange(len(places))], 1)}
+    exported = Exported(Network(mean_of_neighbours, Affinity(1.0), Aggregate()), [tick], tmp_path)
+    np.testing.assert_allclose(exported.on(engine)[:, 0], means, rtol=1e-5)
 
 
 def test_the_pretrained_model_agrees_with_the_portable_kernels(engine, ticks):

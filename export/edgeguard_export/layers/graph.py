@@ -23,10 +23,25 @@ class Graph:
     windows: Tensor  # [rows, steps, features] each row after those before it in its life
     # By recurrent layer, [lives, width]: read before the first tick, and replaced after the last.
     state: dict[nn.Module, Tensor] = field(default_factory=dict)
+    ticks: Tensor | None = None  # [rows] from 0; rows with the same number are of one tick
+    affinity: tuple[Tensor, Tensor] | None = None  # left by `Affinity`: weights, and rows' places
+    substitutes: tuple[Tensor, Tensor] | None = None  # rows and their values, for `Substitute`
 
     @property
     def rows(self) -> int:
         return len(self.steps)
+
+    @cached_property
+    def by_life(self) -> tuple[Tensor, Tensor]:
+        """Each row's place when they are sorted by life and then by time, and each life's end."""
+        order = (self.lives * (self.steps.max() + 1) + self.steps).argsort()
+        return order.argsort(), self.lives.bincount().cumsum(0)
+
+    def past(self, layer: nn.Module, width: int) -> Tensor:
+        """`[lives, width]`: the state that a layer starts from."""
+        if layer in self.state:
+            return self.state[layer]
+        return torch.zeros(len(self.by_life[1]), width, device=self.lives.device)
 
     @cached_property
     def degrees(self) -> Tensor:

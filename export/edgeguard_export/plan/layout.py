@@ -8,7 +8,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from edgeguard_export.plan.ops import Channel, Domain, Kind, Op, Plan
+from edgeguard_export.plan.ops import Channel, Domain, Op, Plan
 
 
 class Layout(NamedTuple):
@@ -78,4 +78,4 @@ def _sources(op: Op) -> dict[Op, None]:
 
 def _waits(op: Op, source: Op) -> bool:
     """Whether the source must have gone through every row before `op` starts."""
-    return op.kind is Kind.SUM_NEIGHBOURS or source.reduces
+    return op.reads_every_node or source.reduces

@@ -8,6 +8,8 @@ import numpy as np
 
 SPLINE_LEVELS = 256
 MAX_WINDOW = 128
+STEP_MULTIPLE = 16  # so that values by step can be read as whole vectors
+NORM_EPSILON, AFFINITY_TIE = 1e-5, 1e-5
 
 
 class Domain(IntEnum):
@@ -36,11 +38,15 @@ class Kind(IntEnum):
     ATTENTION = 16
     BILSTM = 17
     POOL = 18
+    NORMALISE = 19
+    CACHED_ATTENTION = 20
+    AFFINITY = 21
+    AGGREGATE = 22
 
 
 Source = IntEnum("Source", "FEATURES EDGE_FEATURES STATE WINDOWS", start=0)
 Sink = IntEnum("Sink", "OUTPUTS NEXT_STATE", start=0)
-Function = IntEnum("Function", "SIGMOID TANH SILU EXP LOG SQRT ABS SIGNED_LOG", start=0)
+Function = IntEnum("Function", "SIGMOID TANH SILU EXP LOG SQRT ABS SIGNED_LOG GELU", start=0)
 Operator = IntEnum("Operator", "ADD SUB MUL DIV", start=0)
 
 
@@ -90,12 +96,14 @@ class Op:
     a: Value = ()
     b: Value = ()
     # A Source, Sink, Function or Operator; whether a product has ReLU, or SUM_NEIGHBOURS is a
-    # GCN's; or ATTENTION's heads, less one.
+    # GCN's, or AFFINE treats every channel alike; or an attention's heads, less one.
     option: int = 0
     # AFFINE: [width, 4] gain, offset, low, high. POSITIONS: [width, steps]. POOL: [1, steps].
+    # CACHED_ATTENTION: [heads, steps], added to the scores. AFFINITY: [1, 1] closeness's weight.
     constants: np.ndarray | None = None
     matrices: tuple[Matrix, ...] = ()  # GRU: input then recurrent, gates as in PyTorch
     basis: Basis | None = None
+    cache_start: int = 0  # CACHED_ATTENTION: floats before the end of a node's state
 
     @property
     def result(self) -> Value:
@@ -105,6 +113,11 @@ class Op:
     def reduces(self) -> bool:
         """Whether it sums several of its rows into each node."""
         return self.kind in (Kind.SUM_EDGES, Kind.POOL)
+
+    @property
+    def reads_every_node(self) -> bool:
+        """Whether a node's result depends on other nodes' `a`."""
+        return self.kind in (Kind.SUM_NEIGHBOURS, Kind.AFFINITY, Kind.AGGREGATE)
 
     @property
     def result_domain(self) -> Domain:
@@ -123,6 +136,12 @@ class Plan:
     @property
     def precision(self) -> str:
         return "int8" if any(m.int8 for op in self.ops for m in op.matrices) else "fp16"
+
+    @property
+    def reach(self) -> int:
+        """The most rows of a node that are kept, in its window or a cache."""
+        cached = (op.constants for op in self.ops if op.kind is Kind.CACHED_ATTENTION)
+        return max([self.window, *(bias.shape[1] for bias in cached if bias is not None)])
 
     @property
     def weight_count(self) -> int:

@@ -101,7 +101,13 @@ def _arithmetic(which: Operator, builder: Builder, a: Any, b: Any) -> Value:
 
 
 def _unary(function: Function, builder: Builder, x: Value) -> Value:
-    return builder.rowwise(Kind.UNARY, len(x), x, option=function)
+    return builder.unary(function, x)
+
+
+def _gelu(builder: Builder, x: Value, approximate: str = "none") -> Value:
+    if approximate != "tanh":
+        raise ExportError('gelu can be exported only with approximate="tanh".')
+    return _unary(Function.GELU, builder, x)
 
 
 def _clamp(builder: Builder, x: Value, min: Any = None, max: Any = None) -> Value:
@@ -141,6 +147,7 @@ def _softmax(builder: Builder, x: Value, dim: int = 0, **_: Any) -> Value:
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{each.name.lower(): functools.partial(_arithmetic, each) for each in Operator},
     **{each.name.lower(): functools.partial(_unary, each) for each in Function},
+    "gelu": _gelu,
     "truediv": functools.partial(_arithmetic, Operator.DIV),
     "neg": lambda builder, x: builder.affine(x, -1),
     "relu": lambda builder, x: builder.affine(x, low=0),

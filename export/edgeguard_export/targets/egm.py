@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from edgeguard_export.plan.layout import lay_out
-from edgeguard_export.plan.ops import Domain, Kind, Matrix, Op, Plan
+from edgeguard_export.plan.ops import STEP_MULTIPLE, Domain, Kind, Matrix, Op, Plan
 from edgeguard_runtime.errors import ExportError
 from edgeguard_runtime.modelfile.container import pack_array, pack_file, pack_names
 from edgeguard_runtime.modelfile.self_test import SelfTest
-
-_STEP_MULTIPLE = 16  # so that constants by step can be read as whole vectors
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,12 @@ class Interface:
     idle_ticks: int = 64  # a node that is away longer starts afresh
     window: int = 0  # recent rows of each node that the network is given
     release: int = 1
+    gap_ticks: int | None = None  # `idle_ticks` for a gap in the ticks' times, if it differs
+    repeats: bool = False  # an absent node's last row stands in for it until it expires
+    faults: tuple[str, ...] = ()  # the classes of the output "faults", normal first
+    # These two shape a network, and the file has no need of them.
+    ordered: bool = True  # whether a node's earlier rows say anything about its next
+    watched: tuple[str, ...] = ()  # the features that attacks are injected into
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Rule:
     anomaly_threshold: float = 0.0  # on the "anomaly" output, which flags a node too; 0 is off
     warmup_ticks: int = 3
     critical: tuple[str, ...] = ()  # classes of which one node flags the tick
+    fault_threshold: float = 0.5
+    fault_alarm_level: float = 10.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ def digest(plan: Plan) -> str:
 def write_egm(contents: Contents) -> bytes:
     plan, interface, rule = contents.plan, contents.interface, contents.rule
     names = [interface.name, *interface.features, *interface.edge_features, *interface.classes]
-    if any("\0" in name for name in names):
+    if any("\0" in name for name in [*names, *interface.faults]):
         raise ExportError("A name holds a NUL character.")
     notes = {"precision": plan.precision, "weights": plan.weight_count, **contents.notes}
     sections = {
@@ -86,6 +92,12 @@ def write_egm(contents: Contents) -> bytes:
         "INFO": [json.dumps(notes, separators=(",", ":"), allow_nan=False).encode()],
         "TEST": [contents.self_test.pack()],
     }
+    if interface.gap_ticks or interface.repeats:
+        gap_ticks = interface.gap_ticks or interface.idle_ticks
+        sections["AWAY"] = [_integers(gap_ticks, interface.repeats)]
+    if interface.faults:
+        levels = _floats(rule.fault_threshold, rule.fault_alarm_level)
+        sections["FALT"] = [pack_names(interface.faults), levels]
     return pack_file({tag: b"".join(parts) for tag, parts in sections.items()})
 
 
@@ -103,9 +115,13 @@ def _pack_plan(plan: Plan) -> bytes:
 
 
 def _pack_parameters(op: Op) -> list[bytes]:
+    if op.kind is Kind.AFFINE and op.option and op.constants is not None:
+        return [_floats(*op.constants[0])]
     if op.constants is not None:
-        padding = 0 if op.kind is Kind.AFFINE else -op.constants.shape[1] % _STEP_MULTIPLE
-        return [_floats(*np.pad(op.constants, ((0, 0), (0, padding))).ravel())]
+        steps = op.constants.shape[1]
+        padding = 0 if op.kind in (Kind.AFFINE, Kind.AFFINITY) else -steps % STEP_MULTIPLE
+        head = [_integers(steps, op.cache_start)] if op.cache_start else []
+        return [*head, _floats(*np.pad(op.constants, ((0, 0), (0, padding))).ravel())]
     if op.basis is not None:
         gain, offset, table = op.basis
         head = [_floats(gain, offset), _integers(table.shape[-1])]

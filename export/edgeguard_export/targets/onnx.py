@@ -14,6 +14,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgeguard_export.plan.builder import domain_of
 from edgeguard_export.plan.ops import (
+    AFFINITY_TIE,
+    NORM_EPSILON,
     SPLINE_LEVELS,
     Domain,
     Function,
@@ -48,6 +50,8 @@ class OnnxWriter:
         self._constants: list[TensorProto] = []
         self._nodes: dict[str, onnx.NodeProto] = {}
         self._results: dict[Op, str] = {}
+        self._caches: list[str] = []  # in the order of the state
+        self._adjacency = ""
 
     def model(self) -> onnx.ModelProto:
         for op in self.plan.ops:
@@ -71,6 +75,8 @@ class OnnxWriter:
 
     def load(self, op: Op) -> str:
         name = Source(op.option).name.lower()
+        if op.option == Source.STATE and op.width < self.plan.state_width:
+            return self.slice(self.state(), 0, op.width, 1)
         if op.domain is Domain.NODES:
             return self.input(name, self.nodes, op.width)
         if op.domain is Domain.STEPS:
@@ -80,9 +86,11 @@ class OnnxWriter:
         return self.reshape(self.input(name, op.width, self.depth, self.nodes), op.width, -1)
 
     def store(self, op: Op) -> str:
-        name = Sink(op.option).name.lower()
-        self._nodes[name] = helper.make_node("Identity", [self.value(op.a)], [name])
-        shape = [self.nodes, len(op.a)]
+        name, value, width = Sink(op.option).name.lower(), self.value(op.a), len(op.a)
+        if op.option == Sink.NEXT_STATE and self._caches:
+            value, width = self.emit("Concat", value, *self._caches, axis=1), self.plan.state_width
+        self._nodes[name] = helper.make_node("Identity", [value], [name])
+        shape = [self.nodes, width]
         self.outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         return name
 
@@ -103,6 +111,9 @@ class OnnxWriter:
         x = self.value(op.a)
         if op.option == Function.SILU:
             return self.emit("Mul", x, self.emit("Sigmoid", x))
+        if op.option == Function.GELU:
+            gain = self.emit("Add", self.emit("Mul", self.emit("Mul", x, x), 0.0713548), 1.5957691)
+            return self.emit("Mul", x, self.emit("Sigmoid", self.emit("Mul", x, gain)))
         if op.option == Function.SIGNED_LOG:
             # TensorRT 8.2 has no Sign.
             size = self.emit("Log", self.emit("Add", self.emit("Abs", x), 1.0))
@@ -251,6 +262,81 @@ class OnnxWriter:
         weights = op.constants.astype(np.float32)
         return self.reshape(self.emit("MatMul", weights, self.by_node(op.a)), -1, op.width)
 
+    def normalise(self, op: Op) -> str:
+        """Scaled down before it is squared, so that an engine in FP16 does not overflow."""
+        x, axes = self.value(op.a), [_CHANNEL_AXIS[op.domain]]
+        scale = self.emit("Max", self.emit("ReduceMax", self.emit("Abs", x), axes=axes), 1.0)
+        x = self.emit("Div", x, scale)
+        x = self.emit("Sub", x, self.emit("ReduceMean", x, axes=axes))
+        variance = self.emit("ReduceMean", self.emit("Mul", x, x), axes=axes)
+        epsilon = self.emit("Div", NORM_EPSILON, self.emit("Mul", scale, scale))
+        spread = self.emit("Sqrt", self.emit("Add", variance, epsilon))
+        return self.emit("Div", x, self.emit("Max", spread, 1e-7))
+
+    def cached_attention(self, op: Op) -> str:
+        assert op.constants is not None
+        heads, steps = op.constants.shape
+        depth, size = op.width // heads, 2 * op.width * steps
+        start = self.plan.state_width - op.cache_start
+        cache = self.slice(self.state(), start, start + size, 1)
+        cache = self.slice(self.reshape(cache, -1, 2 * heads, depth, steps), 1, steps, 3)
+        newest = self.reshape(self.value(op.a[op.width :]), -1, 2 * heads, depth, 1)
+        cache = self.emit("Concat", cache, newest, axis=3)
+        self._caches.insert(0, self.reshape(cache, -1, size))
+
+        keys, values = (self.slice(cache, at, at + heads, 1) for at in (0, heads))
+        queries = self.emit("Mul", self.value(op.a[: op.width]), depth**-0.5)
+        scores = self.small_product(self.reshape(queries, -1, heads, depth, 1), keys, 2)
+        scores = self.emit("Add", scores, op.constants[:, None].astype(np.float32))
+        weights = self.emit("Softmax", scores, axis=3)
+        return self.reshape(self.small_product(weights, values, 3), -1, op.width)
+
+    def small_product(self, a: str, b: str, axis: int) -> str:
+        """The sum of `a * b` along one of the last two axes. `a` has length 1 in the other."""
+        turned = self.emit("Transpose", a, perm=[0, 1, 3, 2])
+        return self.emit("MatMul", *((turned, b) if axis == 2 else (b, turned)))
+
+    def affinity(self, op: Op) -> str:
+        assert op.constants is not None
+        split = len(op.a) - len(op.b)
+        keys = self.value(op.a[split:])
+        scores = self.emit("Gemm", self.value(op.b), keys, transB=1)
+        closeness = self.closeness(self.value(op.a[:split])) if split else 1.0
+        weight = float(op.constants[0, 0])
+        scores = self.emit("Relu", self.emit("Add", scores, self.emit("Mul", closeness, weight)))
+
+        own, share = self.diagonal(keys)
+        others = self.emit("Sub", 1.0, own)
+        scores = self.emit("Mul", scores, others)
+        mean = self.emit("Mul", self.emit("ReduceSum", scores, _indices(1)), share)
+        off = self.emit("Mul", self.emit("Sub", scores, mean), others)
+        squares = self.emit("ReduceSum", self.emit("Mul", off, off), _indices(1))
+        least = self.emit("Add", mean, self.emit("Sqrt", self.emit("Mul", squares, share)))
+        least = self.emit("Min", least, self.emit("ReduceMax", scores, axes=[1]))
+        dropped = self.emit("Less", scores, self.emit("Sub", least, AFFINITY_TIE))
+        self._adjacency = self.emit("Add", self.emit("Where", dropped, 0.0, scores), own)
+        return self.emit("Reciprocal", self.emit("ReduceSum", self._adjacency, _indices(1)))
+
+    def closeness(self, places: str) -> str:
+        """From differences: a product of the places would round by more than a tie."""
+        columns = self.emit("Transpose", places)
+        apart = self.emit("Sub", *(self.emit("Unsqueeze", columns, _indices(at)) for at in (2, 1)))
+        squares = self.emit("ReduceSum", self.emit("Mul", apart, apart), _indices(0), keepdims=0)
+        return self.emit("Exp", self.emit("Neg", squares))
+
+    def diagonal(self, rows: str) -> tuple[Any, Any]:
+        """The identity matrix over the nodes, and the reciprocal of how many others each has."""
+        count = self.emit("Gather", self.emit("Shape", rows), np.int64(0))
+        numbers = self.emit("Range", np.int64(0), count, np.int64(1))
+        same = self.emit("Equal", self.reshape(numbers, -1, 1), numbers)
+        others = self.emit("Sub", self.emit("Cast", count, to=TensorProto.FLOAT), 1.0)
+        share = self.emit("Reciprocal", self.emit("Max", others, 1.0))
+        return self.emit("Cast", same, to=TensorProto.FLOAT), share
+
+    def aggregate(self, op: Op) -> str:
+        sums = self.emit("MatMul", self._adjacency, self.value(op.a))
+        return self.emit("Mul", sums, self.value(op.b))
+
     def by_node(self, steps: Value) -> str:
         """`[nodes, steps, channels]`."""
         return self.reshape(self.value(steps), -1, self.plan.window, len(steps))
@@ -283,6 +369,9 @@ class OnnxWriter:
                 whole if len(numbers) == op.width else self.slice(whole, start, stop, axis)
             )
         return parts[0] if len(parts) == 1 else self.emit("Concat", *parts, axis=axis)
+
+    def state(self) -> str:
+        return self.input("state", self.nodes, self.plan.state_width)
 
     def sources(self) -> str:
         return self.input("sources", self.depth, self.nodes, dtype=TensorProto.INT64)

@@ -54,6 +54,8 @@ class ModelInfo(ctypes.Structure):
         *((f"{name}_count", u32) for name in ("feature", "edge_feature", "class", "output")),
         *((name, u32) for name in ("output_width", "state_width", "window", "release")),
         ("period_s", c_float),
+        ("fault_count", u32),
+        ("faults", POINTER(c_char_p)),
     )
 
 
@@ -106,6 +108,7 @@ class Prepared(ctypes.Structure):
         ("state", address),
         ("windows", address),
         ("max_degree", u32),
+        ("node_count", u32),
     )
 
 
@@ -114,9 +117,9 @@ VERDICT = np.dtype(
     + [(name, "u1") for name in ("alarm", "attack", "label", "ready", "wrong_rate")],
     align=True,
 )
-# eg_result; its six pointers lead to arrays that follow it in order.
+# eg_result; its eight pointers lead to arrays that follow it in order.
 RESULT = np.dtype(
-    [("bytes", "u4"), ("node_count", "u4"), ("verdict", VERDICT), ("evicted", "u8"), ("_", "P", 6)],
+    [("bytes", "u4"), ("node_count", "u4"), ("verdict", VERDICT), ("evicted", "u8"), ("_", "P", 8)],
     align=True,
 )
 LINK_REPORT = np.dtype(

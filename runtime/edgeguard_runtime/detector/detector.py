@@ -15,7 +15,7 @@ from edgeguard_runtime.detector.coerce import as_ids, as_rows, as_seconds, node_
 from edgeguard_runtime.detector.examples import typical_ticks
 from edgeguard_runtime.detector.model import Model, load_model
 from edgeguard_runtime.detector.result import Result
-from edgeguard_runtime.detector.stream import Stream, Verdicts, capacity_for
+from edgeguard_runtime.detector.stream import Stream, Verdicts, capacity_for, default_capacity
 from edgeguard_runtime.errors import BackendError, EdgeGuardError, InputError
 from edgeguard_runtime.modelfile.locate import ModelName
 from edgeguard_runtime.sources.recording import Recording, Tick
@@ -43,7 +43,7 @@ class Detector:
         self,
         model: Union[ModelName, Model],
         backend: str = "native",
-        max_nodes: int = binding.DEFAULT_MAX_NODES,
+        max_nodes: Optional[int] = None,
         max_edges: Optional[int] = None,
         period: Optional[float] = None,
     ) -> None:
@@ -59,7 +59,8 @@ class Detector:
         self._row = ctypes.create_string_buffer(self._row_layout.size)
 
         self.self_test_error = self._run_self_test()
-        self._use(Stream(self.model, max_nodes, max_edges, period or 0.0))
+        capacity = default_capacity(self.model) if max_nodes is None else max_nodes
+        self._use(Stream(self.model, capacity, max_edges, period or 0.0))
 
     @property
     def features(self) -> List[str]:
@@ -72,6 +73,11 @@ class Detector:
     @property
     def classes(self) -> List[str]:
         return list(self.model.classes)
+
+    @property
+    def fault_classes(self) -> List[str]:
+        """Normal first; empty if the model knows no faults."""
+        return list(self.model.faults)
 
     def predict(
         self,
@@ -220,7 +226,7 @@ class Detector:
         engine: Engine = self._engine  # type: ignore[assignment]
         prepared = binding.Prepared()
         status = lib.eg_begin(stream, tick, ctypes.byref(prepared), error)
-        rows, edges = self._tick.node_count, self._tick.edge_count
+        rows, edges = prepared.node_count, self._tick.edge_count
         if status or not rows:
             return status or lib.eg_commit(stream, None, None, result, error)
         outputs, state = engine(

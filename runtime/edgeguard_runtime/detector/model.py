@@ -29,6 +29,7 @@ class Model:
         self.features = _text(info.features[: info.feature_count])
         self.edge_features = _text(info.edge_features[: info.edge_feature_count])
         self.classes = _text(info.classes[: info.class_count])
+        self.faults = _text(info.faults[: info.fault_count])  # normal first, if there are any
         self.outputs = {
             _text([output.name])[0]: slice(output.offset, output.offset + output.width)
             for output in info.outputs[: info.output_count]

@@ -110,6 +110,21 @@ class Result:
         support = self.output("support") if "support" in outputs else None
         return supported(self.output("locations"), support)
 
+    @property
+    def faults(self) -> Optional[np.ndarray]:
+        """Whether each node shows a physical fault; None if the model knows no faults."""
+        return self._fault_states[0] > 0 if self._model.faults else None
+
+    @property
+    def fault_labels(self) -> Optional[np.ndarray]:
+        """Each node's class of fault, or normal."""
+        return np.array(self._model.faults)[self._fault_states[0]] if self._model.faults else None
+
+    @property
+    def fault_alarms(self) -> Optional[np.ndarray]:
+        """Whether evidence of a fault has built up on each node. Act on this."""
+        return self._fault_states[1] != QUIET if self._model.faults else None
+
     def output(self, name: str) -> np.ndarray:
         """Any of the network's named outputs."""
         if name not in self._model.outputs:
@@ -122,7 +137,8 @@ class Result:
         inputs = len(model.features) + len(model.edge_features)
         stale = np.frombuffer(self._block[-inputs:], bool)[None]
         ticks = np.frombuffer(self._block, RESULT, 1)["verdict"]
-        return Verdicts(ticks, self.scores, self._outputs, self._codes, self._alarm_states, stale)
+        rows = self.scores, self._outputs, self._codes, self._alarm_states
+        return Verdicts(ticks, *rows, stale, *self._fault_states)
 
     def __repr__(self) -> str:
         return (
@@ -146,6 +162,13 @@ class Result:
     @property
     def _alarm_states(self) -> np.ndarray:
         return self._column(13 + 4 * self._model.output_width, np.uint8)
+
+    @property
+    def _fault_states(self) -> np.ndarray:
+        """[classes and alarms, nodes]"""
+        if not self._model.faults:
+            return np.zeros((2, len(self.scores)), np.uint8)
+        return self._column(14 + 4 * self._model.output_width, np.uint8, 2).reshape(2, -1)
 
     def _column(self, bytes_before: int, dtype: Any, width: int = 1) -> np.ndarray:
         """`bytes_before` is what the earlier arrays take for each node."""

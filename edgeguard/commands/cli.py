@@ -26,13 +26,17 @@ def _extend(commands: Any) -> None:
 
 def _add_simulate(command: Any) -> None:
     add, count = command.add_argument, arguments.count
-    add("kind", metavar="KIND", help="wireless, traffic or v2x")
+    add("kind", metavar="KIND", help="wireless, traffic, v2x, stations or vehicle")
     add("-o", "--out", required=True, metavar="PATH", help="a new folder, .pcap or .csv")
     add("--seed", type=int, metavar="N")
-    add("--base", metavar="DATA", help="inject attacks into these real sites or captures instead")
+    add(
+        "--base", metavar="DATA", help="real sites, captures or drives to attack, or stations' load"
+    )
     add("--sites", type=count, metavar="N", help="how many sites, captures or logs to write")
-    add("--attackers", type=float, metavar="SHARE", help="of the radios or vehicles")
-    add("--seconds", type=float, metavar="S", help="of traffic or v2x")
+    add(
+        "--attackers", type=float, metavar="SHARE", help="of the radios, vehicles or stations' rows"
+    )
+    add("--seconds", type=float, metavar="S", help="of traffic, v2x or a drive")
     add = command.add_argument_group("wireless").add_argument
     add("--nodes", type=count, metavar="N", help="at any one time (default: 200)")
     add("--ticks", type=count, metavar="N", help="sweeps of 300 s (default: 288, a day)")
@@ -44,14 +48,23 @@ def _add_simulate(command: Any) -> None:
     add("--attack", metavar="KIND", help="syn, udp, icmp, http, amplification, slow or scan")
     add("--benign", metavar="NAME", help="an activity to include, such as flash-crowd")
     add("--view", metavar="WAY", help="both, inbound or outbound")
-    add = command.add_argument_group("v2x").add_argument
-    add("--vehicles", type=count, metavar="N", help="at any one time (default: 50 to 110)")
+    add = command.add_argument_group("v2x and vehicle").add_argument
+    add("--vehicles", type=count, metavar="N", help="in a log (default: 50 to 110, and 1)")
+    add("--speed", type=float, metavar="KMH", help="of a drive (default: 30 to 110)")
+    add = command.add_argument_group("stations").add_argument
+    add("--stations", type=count, metavar="N", help="default: 60")
+    add("--days", type=float, metavar="N", help="default: 28")
     command.set_defaults(run=lambda args: function("simulate")(**arguments.given(args)))
 
 
 def _add_train(command: Any) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="dstf-gkan, graphfed or vanet-ddosnet")
+    add(
+        "model",
+        metavar="MODEL",
+        help="dstf-gkan, graphfed, vanet-ddosnet, stag-guardnet, "
+        "or vae-transformer, vae-lstm, vae-gru or vae-gan",
+    )
     add("data", metavar="DATA", nargs="+", help="sites, captures or tables, or folders of them")
     add(
         "-o", "--out", required=True, metavar="RUN", help="the run folder; the same command resumes"
@@ -62,6 +75,7 @@ def _add_train(command: Any) -> None:
     add("--seed", type=int, metavar="N")
     add("--fold", type=int, metavar="N", help="which fifth of unlabelled nodes is tested: 0 to 4")
     add("--set", dest="options", action="append", metavar="NAME=VALUE", help="a model's option")
+    add("--sensors", nargs="+", metavar="COLUMN", help="that a VAE guards (default: the fast ones)")
     _add_reading(command)
     command.set_defaults(run=_train)
 
@@ -69,6 +83,11 @@ def _add_train(command: Any) -> None:
 def _add_evaluate(command: Any) -> None:
     arguments.add_model(command)
     command.add_argument("data", metavar="DATA", nargs="+")
+    command.add_argument(
+        "--robustness",
+        action="store_true",
+        help="also with missing values, noise, outages and skew",
+    )
     _add_reading(command)
     arguments.add_json(command)
     command.set_defaults(run=_evaluate)
@@ -99,9 +118,16 @@ def _evaluate(args: Any) -> None:
         return
     print(f"Data: {metrics['data']}\n")
     _print_quality({"model": metrics})
-    columns = ("support", "flagged", "precision", "recall", "f1")
+    columns: Sequence[str] = ("support", "flagged", "precision", "recall", "f1")
     print(f"\n{_table('class', columns, metrics['per_class'])}")
     print(f"\n{table([(k.replace('_', ' '), _shown(v)) for k, v in metrics['alarms'].items()])}")
+    if events := metrics["events"]:
+        columns = ("count", "caught", "caught_within_2_s", "median_seconds_to_alarm")
+        print(f"\n{_table('events', columns, {'all': events, **events['by_class']})}")
+    if args.robustness:
+        rows = {f"{row['condition']} {row['level'] or ''}": row for row in metrics["robustness"]}
+        columns = ("accuracy", "weighted_f1", "macro_f1", "recall", "false_positive_rate")
+        print(f"\n{_table('condition', columns, rows)}")
 
 
 def _print_quality(rows: dict[str, Any]) -> None:

@@ -1,27 +1,38 @@
 """`edgeguard demo`: the pretrained detectors at work."""
 
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 
 from edgeguard.readers.frames import ETHERNET
-from edgeguard.simulators import traffic
+from edgeguard.simulators import stations, traffic, vehicle
 from edgeguard.simulators.wireless import PERIOD_S, Conditions, simulate_site
-from edgeguard_runtime.alerts.events import VICTIM, timestamp
+from edgeguard_runtime.alerts.events import VICTIM, Event, timestamp
 from edgeguard_runtime.commands.bench import bench
 from edgeguard_runtime.commands.text import table
 from edgeguard_runtime.commands.watch.job import Job
+from edgeguard_runtime.commands.watch.readings import watch_log
 from edgeguard_runtime.commands.watch.sites import watch_site
 from edgeguard_runtime.commands.watch.traffic import watch_ticks
 from edgeguard_runtime.detector.model import load_model
 from edgeguard_runtime.detector.traffic import FILE_KEY, Traffic
+from edgeguard_runtime.sources.readings import Reports, reports_of
+from edgeguard_runtime.sources.recording import NORMAL
 
 
 def demo() -> None:
     """Prints the pretrained detectors' alerts on simulated input, beside the truth."""
-    _rogue_radios()
-    _print_latency("dstf-gkan")
-    print()
-    _floods()
-    _print_latency("graphfed")
+    shows = {
+        "dstf-gkan": _rogue_radios,
+        "graphfed": _floods,
+        "stag-guardnet": _stations,
+        "vae-transformer": _drive,
+    }
+    for number, (model, show) in enumerate(shows.items()):
+        print(end="\n" if number else "")
+        show()
+        _print_latency(model)
 
 
 def _rogue_radios() -> None:
@@ -91,10 +102,67 @@ def _floods() -> None:
     )
 
 
+def _stations() -> None:
+    conditions = stations.Conditions(days=2)
+    log = stations.simulate_stations(conditions, np.random.default_rng(2032))
+    print(
+        f"stag-guardnet on {conditions.stations} simulated charging stations: "
+        f"{len(log.times):,} reports in {conditions.days} days\n",
+        flush=True,
+    )
+    alerts = Counter(log.labels.cell(e["edgeguard"]["row"]) for e in _events("stag-guardnet", log))
+    attacks = Counter(map(log.labels.cell, _onsets(log)))
+    rows = [(name, str(count), str(alerts[name])) for name, count in sorted(attacks.items())]
+    print(
+        table(
+            [
+                ("really", "attacks on a station", "alerts"),
+                *rows,
+                ("(no attack)", "-", alerts[NORMAL]),
+            ]
+        )
+    )
+    print(flush=True)
+
+
+def _drive() -> None:
+    conditions = vehicle.Conditions(seconds=180)
+    log = reports_of(vehicle.simulate_fleet(conditions, np.random.default_rng(2033)), ["ev"])
+    onsets, events = _onsets(log), _events("vae-transformer", log)
+    print(
+        f"vae-transformer on a simulated drive: {len(log.feature_names)} sensors for "
+        f"{conditions.seconds} seconds, {len(onsets)} attacks and faults\n",
+        flush=True,
+    )
+    rows = [("alarm at", "kind", "sensor", "really")]
+    for event in events:
+        found, truth = event["edgeguard"], "(nothing)"
+        if (real := log.labels.cell(found["row"])) != NORMAL:
+            start = onsets[onsets <= found["row"]][-1]
+            truth = f"{real} since {timestamp(log.times[start])[11:21]}"
+        rows.append(
+            (event["timestamp"][11:21], event["event_type"], found.get("sensor", "-"), truth)
+        )
+    print(table(rows))
+    print(flush=True)
+
+
+def _events(model: str, log: Reports) -> list[Event]:
+    return list(watch_log(Job(load_model(model)), log.records(Path("demo"))))
+
+
+def _onsets(log: Reports) -> np.ndarray:
+    """The rows at which a node's label turns to one that is not normal."""
+    order = np.argsort(log.nodes.codes, kind="stable")
+    labels = log.labels.codes[order]
+    return np.sort(order[(np.diff(labels, prepend=0) != 0) & (labels > 0)])
+
+
 def _print_latency(model: str) -> None:
     (timed,) = bench(model, seconds=0.3)
+    edges = f" and {timed['edges']:,} edges" if timed["edges"] else ""
     print(
-        f"Detector.predict() on {timed['nodes']} nodes and {timed['edges']:,} edges: "
+        f"Detector.predict() on {timed['nodes']} node{'s' * (timed['nodes'] > 1)}{edges}: "
         f"{timed['p50_us']:.0f} us here (p99 {timed['p99_us']:.0f} us; "
         f"{timed['precision'].upper()}, {timed['isa']}, one thread)."
     )

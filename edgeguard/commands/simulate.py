@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeguard.datasets import overlay
+from edgeguard.datasets import overlay, sensors
 from edgeguard.datasets.origin import note_origin
 from edgeguard.readers import read_site, write_site
 from edgeguard.readers.frames import read_frames, write_frames
-from edgeguard.simulators import traffic, v2x, wireless
+from edgeguard.readers.reports import read_profiles, write_reports
+from edgeguard.simulators import stations, traffic, v2x, vehicle, wireless
 from edgeguard.simulators.attackers import Attack, inject, unsettle
+from edgeguard.simulators.tampering import Tampering, tamper
 from edgeguard_runtime.detector.traffic_files import traffic_files
 from edgeguard_runtime.errors import InputError
+from edgeguard_runtime.sources.readings import reports_of
 from edgeguard_runtime.sources.site_folder import site_folders
 from edgeguard_runtime.sources.sweep import sweep_seconds
 
@@ -27,9 +30,10 @@ _log = logging.getLogger("edgeguard")
 class _Base(NamedTuple):
     """How attacks are added to real data."""
 
-    find: Callable[[Path], Sequence[Path]]
+    find: Callable[[Path], Sequence[Any]]
     conditions: set[str]  # that still apply
-    write: Callable[[Path, Any, Rng, Path], None]
+    write: Callable[[Any, Any, Rng, Path], None]
+    origin: str = "recorded, with injected attackers"
 
 
 class _Simulator(NamedTuple):
@@ -83,7 +87,7 @@ def simulate(
             number, copy = divmod(index, copies)
             rng = np.random.default_rng([seed, number, copy])
             simulator.base.write(reals[number], chosen, rng, path)
-        origin = {"data": "recorded, with injected attackers"}
+        origin = {"data": simulator.base.origin}
     note_origin(out, seed=seed, **origin)
     _log.info("Wrote %d %s%s to %s", len(paths), simulator.noun, "s" * (len(paths) > 1), out)
     return paths
@@ -141,10 +145,34 @@ def _log_of_messages(conditions: v2x.Conditions, rng: Rng, path: Path) -> None:
     v2x.write_messages(v2x.simulate_road(conditions, rng), path)
 
 
+def _city(conditions: stations.Conditions, rng: Rng, path: Path) -> None:
+    _city_under_load(None, conditions, rng, path)
+
+
+def _city_under_load(
+    real: stations.Profile | None, conditions: stations.Conditions, rng: Rng, path: Path
+) -> None:
+    write_reports(stations.simulate_stations(conditions, rng, real), "station", path)
+
+
+def _fleet(conditions: vehicle.Conditions, rng: Rng, path: Path) -> None:
+    names = [f"ev{number:03d}" for number in range(conditions.vehicles)]
+    write_reports(reports_of(vehicle.simulate_fleet(conditions, rng), names), "vehicle", path)
+
+
+def _attacked_drive(real: sensors.Drive, _: vehicle.Conditions, rng: Rng, path: Path) -> None:
+    attacked = tamper(real.recording, real.sensors, Tampering(), rng)
+    write_reports(reports_of(attacked, real.nodes), "vehicle", path)
+
+
+_LOADS = _Base(read_profiles, {"days", "attackers"}, _city_under_load, "simulated, on a real load")
+_DRIVES = _Base(sensors.real_drives, set(), _attacked_drive)
 _SITES = _Base(site_folders, {"attackers", "mutation"}, _attacked_site)
 _CAPTURES = _Base(traffic_files, {"attacks", "attack", "view"}, _attacked_capture)
 _SIMULATORS = {
     "wireless": _Simulator(wireless.Conditions, _site, "site", "", 8, _SITES),
     "traffic": _Simulator(traffic.Conditions, _capture, "capture", ".pcap", 60, _CAPTURES),
     "v2x": _Simulator(v2x.Conditions, _log_of_messages, "log", ".csv", 8),
+    "stations": _Simulator(stations.Conditions, _city, "log", ".csv", 1, _LOADS),
+    "vehicle": _Simulator(vehicle.Conditions, _fleet, "drive", ".csv", 8, _DRIVES),
 }

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ def train(
     node: str | None = None,
     rate: float | None = None,
     independent_rows: bool = False,
+    sensors: Sequence[str] = (),
 ) -> Metrics:
     """Fills the run folder `out`, and returns what its metrics.json holds.
 
@@ -50,7 +51,10 @@ def train(
     chosen = _options(recipe.Options, options or {})
     settings = replace(settings or (recipe.quick if quick else recipe.full), size=size, seed=seed)
     request = Request(tick, label, seed, fold, time, node, rate, independent_rows)
+    request = replace(request, sensors=tuple(sensors))
     kind = kind_of(as_paths(data), recipe.kinds, request)
+    if sensors and kind != "sensors":
+        raise InputError(f"{model} watches every column. Leave out --sensors.")
     split = KINDS[kind].split(as_paths(data), as_paths(test) if test else [], request)
     return run_pipeline(recipe, chosen, kind, split, settings, Path(out))
 
@@ -63,7 +67,9 @@ def _options(kind: Any, given: Mapping[str, Any]) -> Any:
     return kind(**{name: _parsed(name, given[name], defaults[name]) for name in given})
 
 
-def _parsed(name: str, value: Any, default: bool | float) -> bool | float:
+def _parsed(name: str, value: Any, default: bool | float | str) -> bool | float | str:
+    if isinstance(default, str):
+        return str(value)
     if isinstance(default, bool):
         if str(value).lower() not in ("true", "false"):
             raise InputError(f"{name} must be true or false, not {value!r}.")

@@ -19,6 +19,8 @@ def distillation(
     softened = _softened(torch.from_numpy(predict(teacher, data)["probabilities"]))
 
     def loss(outputs: Outputs, batch: Batch) -> Tensor:
+        if batch.remade:
+            return torch.zeros((), device=batch.features.device)
         student = _softened(outputs["probabilities"])
         target = softened[batch.rows].to(student.device)
         divergence = nn.functional.kl_div(student, target, reduction="batchmean", log_target=True)

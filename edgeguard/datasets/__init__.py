@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edgeguard.datasets import messages, records, traffic, wireless
+from edgeguard.datasets import messages, records, sensors, stations, traffic, wireless
 from edgeguard.datasets.request import Request
 
 # Each module has `load(paths, request)` and `split(paths, test_paths, request)`, and
@@ -14,6 +14,8 @@ KINDS: dict[str, Any] = {
     "traffic": traffic,
     "messages": messages,
     "records": records,
+    "stations": stations,
+    "sensors": sensors,
 }
 
 

@@ -24,7 +24,7 @@ def audit(
     clues: list[Cells],
 ) -> list[str]:
     """`clues` has, for each training recording, columns that are not among its features."""
-    return [*_left_out(left_out), _repeats(train, validation, test), *_telltales(train, clues)]
+    return [*left_out_lines(left_out), _repeats(train, validation, test), *_telltales(train, clues)]
 
 
 def row_hashes(cells: Cells) -> np.ndarray:
@@ -41,7 +41,7 @@ def _series(column: Text | np.ndarray) -> pl.Series:
     return pl.Series(column)
 
 
-def _left_out(left_out: LeftOut) -> Iterator[str]:
+def left_out_lines(left_out: LeftOut) -> Iterator[str]:
     reasons: dict[str, str] = {}
     for heading, reason in left_out:
         reasons.setdefault(heading or "(no heading)", reason)

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from edgeguard.datasets.audit import audit, row_hashes
-from edgeguard.datasets.origin import description, origin_of
-from edgeguard.datasets.request import Request, refuse_repeats
+from edgeguard.datasets.request import Request
+from edgeguard.datasets.sheets import choose_features, described, names_of, sheet_files
 from edgeguard.readers import read_table
 from edgeguard.training.split import Split
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.cells import Cells, Text
-from edgeguard_runtime.sources.features import LeftOut, encode, find_features, is_constant, take
+from edgeguard_runtime.sources.features import find_features, take
 from edgeguard_runtime.sources.recording import Recording
 from edgeguard_runtime.sources.records import (
     Sheet,
     read_sheet,
     require_times,
-    table_files,
     to_recording,
 )
 
@@ -38,14 +37,14 @@ _log = logging.getLogger("edgeguard")
 
 def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:
     """Whole files, for testing, and what they are."""
-    sheets = [_read(file, request.features, request) for file in _files(paths)]
+    sheets = [_read(file, request.features, request) for file in sheet_files(paths)]
     features = request.features or find_features([sheet.cells for sheet in sheets])[0]
-    return _whole(sheets, features, request), _description(sheets)
+    return _whole(sheets, features, request), described(sheets)
 
 
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
-    _files([*paths, *test_paths])
-    sheets = [_read(file, request.features, request) for file in _files(paths)]
+    sheet_files([*paths, *test_paths])
+    sheets = [_read(file, request.features, request) for file in sheet_files(paths)]
     doubts: list[str] = []
     if request.independent_rows:
         parts, notes = _at_random(sheets, not test_paths, request.seed)
@@ -54,8 +53,8 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
         parts, doubts = _by_time(sheets, not test_paths)
         notes, tested_on = [], "a later part of the same data"
     if not {TRAIN, VALIDATION, *([] if test_paths else [TEST])} <= set(np.unique(np.hstack(parts))):
-        raise InputError(f"{_names(sheets)}: too little to split. Give more rows.")
-    features, left_out = _features(sheets, parts, request)
+        raise InputError(f"{names_of(sheets)}: too little to split. Give more rows.")
+    features, left_out = choose_features(sheets, [part == TRAIN for part in parts], request)
 
     recordings: list[list[Recording]] = [[], [], []]
     for sheet, part in zip(sheets, parts, strict=True):
@@ -65,8 +64,8 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
             recordings[which].append(to_recording(records, request.rate, picks))
     train, validation, test = recordings
     if test_paths:
-        tests = [_read(file, features, request) for file in _files(test_paths)]
-        test, tested_on = _whole(tests, features, request), _description(tests)
+        tests = [_read(file, features, request) for file in sheet_files(test_paths)]
+        test, tested_on = _whole(tests, features, request), described(tests)
     if unseen := sorted(_classes(test) - _classes(train)):
         doubts.append(f"The test has classes that training lacks: {', '.join(unseen)}.")
 
@@ -78,18 +77,12 @@ def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -
         train,
         validation,
         test,
-        _description(sheets),
+        described(sheets),
         tested_on,
         ordered=not request.independent_rows,
         audit=tuple(lines),
         doubts=tuple(doubts),
     )
-
-
-def _files(paths: Sequence[Path]) -> list[Path]:
-    files = [file for path in paths for file in table_files(path)]
-    refuse_repeats(files)
-    return files
 
 
 def _read(path: Path, features: Sequence[str] | None, request: Request) -> Sheet:
@@ -205,27 +198,6 @@ def _class_rows(labels: Text) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in zip(labels.distinct, groups, strict=False) if name}
 
 
-def _features(
-    sheets: list[Sheet], parts: list[np.ndarray], request: Request
-) -> tuple[list[str], LeftOut]:
-    """Chosen from the training rows alone."""
-    if request.features:
-        return list(request.features), []
-    rows = [sheet.context.order[part == TRAIN] for sheet, part in zip(sheets, parts, strict=True)]
-    tables = [take(sheet.cells, picks) for sheet, picks in zip(sheets, rows, strict=True)]
-    found, unfit = find_features(tables)
-    values = np.concatenate([encode(s.cells, found, p) for s, p in zip(sheets, rows, strict=True)])
-    constant = [name for name, column in zip(found, values.T, strict=True) if is_constant(column)]
-    if len(constant) == len(found):
-        raise InputError(
-            f"{_names(sheets)}: no column that all files share varies in the training rows. "
-            "Give files from one exporter or logger, with columns of measurements."
-        )
-    left_out = [pair for sheet in sheets for pair in sheet.left_out] + unfit
-    left_out += [(name, "constant in training") for name in constant]
-    return [name for name in found if name not in constant], left_out
-
-
 def _endpoints(sheet: Sheet) -> Cells:
     context = sheet.context
     columns = {
@@ -250,13 +222,3 @@ def _clues(sheet: Sheet, training: np.ndarray) -> Cells | None:
 def _classes(part: list[Recording]) -> set[str]:
     truths = [recording.truth for recording in part if recording.truth]
     return {truth.classes[label] for truth in truths for label in np.unique(truth.labels)}
-
-
-def _names(sheets: list[Sheet]) -> str:
-    return f"{sheets[0].path}{' and the others' * (len(sheets) > 1)}"
-
-
-def _description(sheets: list[Sheet]) -> str:
-    rows = sum(len(sheet.context.rows) for sheet in sheets)
-    origins = {origin_of(Path(sheet.path)) for sheet in sheets}
-    return f"{rows:,} rows in {description(len(sheets), 'table', origins)}"

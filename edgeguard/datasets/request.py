@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.roles import Headings
@@ -23,6 +24,8 @@ class Request:
     rate: float | None = None  # rows a second, of a table with no time column
     independent_rows: bool = False  # the order of a table's rows means nothing
     features: tuple[str, ...] | None = None  # those of a trained model; otherwise they are found
+    sensors: tuple[str, ...] = ()  # that attacks are injected into; by default the fast ones
+    notes: Mapping[str, Any] = field(default_factory=dict)  # those of a trained model
 
     def __post_init__(self) -> None:
         if self.tick is not None and not 0 < self.tick < math.inf:

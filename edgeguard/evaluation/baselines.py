@@ -1,24 +1,27 @@
 """What a user would try instead. Each is fitted on training and validation data alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
 
 from edgeguard.evaluation.metrics import (
     Prediction,
-    attack_scores,
-    choose_threshold,
+    choose_thresholds,
     flag,
     sweep,
 )
+from edgeguard_runtime.sources.recording import Truth
 
 _MAX_TRAINING_ROWS = 300_000
 
 
 class Rows(NamedTuple):
     values: np.ndarray  # [rows, columns]
-    labels: np.ndarray
+    truth: Truth
+
+    def take(self, rows: Any) -> "Rows":
+        return Rows(self.values[rows], self.truth.take(rows))
 
 
 def boosted_trees(
@@ -26,15 +29,22 @@ def boosted_trees(
 ) -> Prediction:
     """LightGBM at its defaults, with balanced classes and a threshold set as the model's is."""
     train = _thinned(train, seed)
-    counts = np.bincount(train.labels)
+    labels = train.truth.labels
+    counts = np.bincount(labels)
     settings = {"objective": "multiclass", "num_class": len(counts), "seed": seed, "verbose": -1}
     booster = lightgbm.train(
         {**settings, "deterministic": True, "force_col_wise": True},
-        lightgbm.Dataset(train.values, train.labels, weight=counts.mean() / counts[train.labels]),
+        lightgbm.Dataset(train.values, labels, weight=counts.mean() / counts[labels]),
         trees,
     )
-    scores = attack_scores(np.asarray(booster.predict(validation.values)))
-    return flag(np.asarray(booster.predict(test)), choose_threshold(scores, validation.labels > 0))
+    attacks = train.truth.attack_classes[1 : len(counts)]
+
+    def outputs(values: np.ndarray) -> dict[str, np.ndarray]:
+        others = np.asarray(booster.predict(values))[:, 1:]
+        heads = {"probabilities": others[:, attacks], "faults": others[:, ~attacks]}
+        return {name: np.c_[1 - x.sum(1), x] for name, x in heads.items() if x.shape[1]}
+
+    return flag(outputs(test), choose_thresholds(outputs(validation.values), validation.truth))
 
 
 def single_feature(train: Rows, test: np.ndarray, names: list[str]) -> tuple[Prediction, str]:
@@ -43,11 +53,9 @@ def single_feature(train: Rows, test: np.ndarray, names: list[str]) -> tuple[Pre
     `names` are those of the first columns, and only they are tried. If this does well,
     the data is too easy or leaks its labels.
     """
-    step = 1 + len(train.labels) // _MAX_TRAINING_ROWS
-    train = (
-        Rows(train.values[::step], train.labels[::step]) if train.labels[::step].any() else train
-    )
-    attack = train.labels > 0
+    fewer = train.take(slice(None, None, 1 + len(train.values) // _MAX_TRAINING_ROWS))
+    train = fewer if fewer.truth.attacked.any() else train
+    attack = train.truth.attacked
     usual = np.median(train.values[~attack], axis=0)
     forms = {
         "high": lambda x, column: x[:, column],
@@ -62,13 +70,12 @@ def single_feature(train: Rows, test: np.ndarray, names: list[str]) -> tuple[Pre
 
     _, threshold, form, column = max(best_f1(form, c) for form in forms for c in range(len(names)))
     scores = forms[form](test, column)
-    commonest = np.bincount(train.labels[attack]).argmax()
+    commonest = np.bincount(train.truth.labels[attack]).argmax()
     return Prediction(scores, (scores >= threshold) * commonest), f"{form} {names[column]}"
 
 
 def _thinned(rows: Rows, seed: int) -> Rows:
     """Only classes with very many rows lose some."""
-    counts = np.bincount(rows.labels)
-    share = np.minimum(1, _MAX_TRAINING_ROWS / 2 / np.maximum(counts, 1))
-    kept = np.random.default_rng(seed).random(len(rows.labels)) < share[rows.labels]
-    return Rows(rows.values[kept], rows.labels[kept])
+    labels = rows.truth.labels
+    share = np.minimum(1, _MAX_TRAINING_ROWS / 2 / np.maximum(np.bincount(labels), 1))
+    return rows.take(np.random.default_rng(seed).random(len(labels)) < share[labels])

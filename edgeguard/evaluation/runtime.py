@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeguard.evaluation.metrics import Metrics, Prediction
+from edgeguard.evaluation.metrics import Metrics, Prediction, with_faults
 from edgeguard_runtime.detector.binding import QUIET, RAISED
 from edgeguard_runtime.detector.model import Model
 from edgeguard_runtime.detector.result import supported
 from edgeguard_runtime.detector.stream import Verdicts, stream_for
-from edgeguard_runtime.sources.recording import Recording
+from edgeguard_runtime.sources.recording import Recording, Truth, joined_truth
 
 _DAY_S = 86400
 
@@ -22,23 +22,33 @@ class Run(NamedTuple):
     def output(self, name: str) -> np.ndarray:
         return np.concatenate([each.outputs[:, self.model.outputs[name]] for each in self.verdicts])
 
-    def prediction(self) -> Prediction:
-        return Prediction(
-            np.concatenate([each.scores for each in self.verdicts]),
-            np.concatenate([each.labels for each in self.verdicts]).astype(np.int64),
-            locations_in({name: self.output(name) for name in self.model.outputs}),
-        )
+    def outputs(self) -> dict[str, np.ndarray]:
+        return {name: self.output(name) for name in self.model.outputs}
 
-    def alarms(self) -> Metrics:
-        """An alarm is false if it rises on a node that is not attacking then."""
+    def joined(self, field: str) -> np.ndarray:
+        """A field of `Verdicts`, for all rows."""
+        return np.concatenate([getattr(each, field) for each in self.verdicts])
+
+    def truth(self) -> Truth:
+        return joined_truth(self.recordings, self.model.classes, self.model.faults)
+
+    def prediction(self) -> Prediction:
+        labels = self.joined("labels").astype(np.int64)
+        labels = with_faults(labels, self.joined("faults"), len(self.model.classes))
+        return Prediction(self.joined("scores"), labels, locations_in(self.outputs()))
+
+    def alarms(self, faults: bool = False) -> Metrics:
+        """An alarm is false if it rises on a node that is not attacking then; or, of the alarms
+        for `faults`, on one that has none."""
         false_alarms = attackers = 0
         delays = []
         for recording, verdicts in zip(self.recordings, self.verdicts, strict=True):
-            assert recording.truth is not None
-            attacking, ticks = recording.truth.labels > 0, recording.row_ticks
-            false_alarms += int(((verdicts.alarms == RAISED) & ~attacking).sum())
+            truth = joined_truth([recording], self.model.classes, self.model.faults)
+            attacking, ticks = truth.faulty if faults else truth.attacked, recording.row_ticks
+            alarms = verdicts.fault_alarms if faults else verdicts.alarms
+            false_alarms += int(((alarms == RAISED) & ~attacking).sum())
             nodes, onsets = np.unique(recording.nodes[attacking], return_index=True)
-            sounding = attacking & (verdicts.alarms != QUIET)
+            sounding = attacking & (alarms != QUIET)
             caught, firsts = np.unique(recording.nodes[sounding], return_index=True)
             attackers += len(nodes)
             delays += [
@@ -51,6 +61,7 @@ class Run(NamedTuple):
             "stream_days": days,  # more, if a recording was copied to inject other attacks
             "false_alarms": false_alarms,
             "false_alarms_per_day": false_alarms / days if days else None,
+            "false_alarms_per_hour": false_alarms / days / 24 if days else None,
             "attackers": attackers,
             "attackers_alarmed": len(delays),
             "median_ticks_to_alarm": float(np.median(delays)) if delays else None,

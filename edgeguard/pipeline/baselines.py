@@ -50,4 +50,4 @@ def _table(data: Dataset, columns: list[int]) -> Rows:
         history = data.history[:, columns]
         for combine in (np.add, np.minimum, np.maximum):
             recent.append(functools.reduce(combine, (history[step] for step in data.windows.T)))
-    return Rows(np.hstack([data.features[:, columns], *parts, *recent]), data.truth.labels)
+    return Rows(np.hstack([data.features[:, columns], *parts, *recent]), data.truth)

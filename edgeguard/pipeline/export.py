@@ -16,7 +16,7 @@ from edgeguard_runtime.detector.detector import MAX_SCORE_ERROR, MEAN_SCORE_ERRO
 from edgeguard_runtime.detector.stream import capacity_for
 from edgeguard_runtime.errors import BackendError, ExportError
 from edgeguard_runtime.modelfile.self_test import SelfTest
-from edgeguard_runtime.sources.recording import Recording, Tick, record
+from edgeguard_runtime.sources.recording import NORMAL, Recording, Tick, Truth, record
 
 _CHECKED_TICKS = 64
 _SELF_TEST_TICKS, _SELF_TEST_BYTES = 3, 48_000
@@ -30,7 +30,7 @@ def export(
     starts = (each.span(0, min(each.tick_count, _CHECKED_TICKS)) for each in samples)
     sample = max(starts, key=lambda start: len(start.nodes))
     expected = predict(network, prepare([sample], contents.interface))
-    small = _neighbourhood(sample, attack_scores(expected["probabilities"]), contents.plan.window)
+    small = _neighbourhood(sample, attack_scores(expected["probabilities"]), contents.plan.reach)
     scores = attack_scores(predict(network, prepare([small], contents.interface))["probabilities"])
     ticks = list(small.ticks())
     self_test = SelfTest(ticks, np.split(scores, small.node_offsets[1:-1]))
@@ -62,9 +62,9 @@ def _check(model: Path, backend: str, sample: Recording, expected: dict[str, np.
     return means[0]
 
 
-def _neighbourhood(sample: Recording, scores: np.ndarray, window: int) -> Recording:
+def _neighbourhood(sample: Recording, scores: np.ndarray, reach: int) -> Recording:
     """The last few ticks, cut down to as many nodes around the most suspect as fit the budget."""
-    last = sample.span(max(0, sample.tick_count - _SELF_TEST_TICKS - window), sample.tick_count)
+    last = sample.span(max(0, sample.tick_count - _SELF_TEST_TICKS - reach), sample.tick_count)
     order = {last.nodes[scores[-len(last.nodes) :].argmax()]: None}
     while True:
         reached = last.edges[np.isin(last.edges[:, 1], list(order)), 0]
@@ -83,8 +83,7 @@ def _neighbourhood(sample: Recording, scores: np.ndarray, window: int) -> Record
             break
         ids = ids[: len(ids) * 19 // 20]
     small = record(ticks, last.feature_names, last.edge_feature_names)
-    assert last.truth is not None
-    return small._replace(truth=last.truth._replace(labels=0 * small.nodes, locations=None))
+    return small._replace(truth=Truth([NORMAL], 0 * small.nodes))
 
 
 def _induced(tick: Tick, ids: np.ndarray) -> Tick:

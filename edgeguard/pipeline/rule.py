@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeguard.evaluation.metrics import FALSE_POSITIVE_BUDGET, choose_threshold
+from edgeguard.evaluation.events import aftermath
+from edgeguard.evaluation.metrics import FALSE_POSITIVE_BUDGET, Metrics, choose_thresholds
 from edgeguard.evaluation.runtime import Run, run
+from edgeguard.training.recipe import Recipe
 from edgeguard_export.targets.egm import Contents, Rule, write_egm
 from edgeguard_runtime.detector.model import Model
-from edgeguard_runtime.sources.recording import Recording, joined_truth
+from edgeguard_runtime.sources.recording import Recording
 
 FALSE_ALARMS_PER_DAY = 1.0
 # No false alarm in three days puts the rate under one a day with 95% confidence.
@@ -24,33 +26,46 @@ _TAIL_VALUES = 10
 
 
 def set_rule(
-    contents: Contents, validation: list[Recording], highest_level: float
+    contents: Contents, validation: list[Recording], recipe: type[Recipe]
 ) -> tuple[Rule, str | None]:
     """The rule, and a caution if the data cannot vouch for its false alarms."""
 
     def trial(rule: Rule) -> Run:
         return run(Model(write_egm(replace(contents, rule=rule))), validation)
 
-    attack = joined_truth(validation, contents.interface.classes).labels > 0
-    rule = _with_thresholds(contents.rule, trial(contents.rule), attack)
+    first, highest_level = trial(contents.rule), recipe.highest_alarm_level
+    rule = _with_thresholds(contents.rule, first, ~aftermath(first, recipe.settling_ticks))
+    attack = first.truth().attacked
 
     # Few ticks may be free of attackers, so the share comes from every tick's honest nodes.
     sizes = np.concatenate([np.diff(recording.node_offsets) for recording in validation])
     ticks = np.repeat(np.arange(len(sizes)), sizes)[~attack]
-    flagged = trial(rule).prediction().labels[~attack] > 0
+    flagged = trial(rule).joined("labels")[~attack] > 0
     shares = np.bincount(ticks, flagged, 1) / np.maximum(np.bincount(ticks, minlength=1), 1)
     share = float(np.quantile(shares, 1 - FALSE_POSITIVE_BUDGET, method="higher")) + 1e-6
     # A tick whose every node is flagged is always an attack.
-    return _with_alarm_level(replace(rule, share=min(share, 0.999)), trial, highest_level)
+    rule = replace(rule, share=min(share, 0.999))
+    if contents.interface.faults:
+        level, _ = _alarm_level(
+            lambda level: trial(replace(rule, fault_alarm_level=level)).alarms(faults=True),
+            Recipe.highest_alarm_level,
+        )
+        rule = replace(rule, fault_alarm_level=level)
+    level, caution = _alarm_level(
+        lambda level: trial(replace(rule, alarm_level=level)).alarms(), highest_level
+    )
+    return replace(rule, alarm_level=level), caution
 
 
-def _with_thresholds(rule: Rule, result: Run, attack: np.ndarray) -> Rule:
-    budget = FALSE_POSITIVE_BUDGET
+def _with_thresholds(rule: Rule, result: Run, rows: np.ndarray) -> Rule:
+    truth, budget = result.truth().take(rows), FALSE_POSITIVE_BUDGET
+    outputs = {name: values[rows] for name, values in result.outputs().items()}
+    attack = truth.attacked
     if "anomaly" in result.model.outputs and not attack.all():
-        highest = _rarely_exceeded(result.output("anomaly")[~attack], _ANOMALY_BUDGET)
+        highest = _rarely_exceeded(outputs["anomaly"][~attack], _ANOMALY_BUDGET)
         rule, budget = replace(rule, anomaly_threshold=highest), budget - _ANOMALY_BUDGET
-    threshold = choose_threshold(result.prediction().scores, attack, budget)
-    return replace(rule, threshold=float(np.clip(threshold, 1e-4, 1 - 1e-4)))
+    thresholds = np.clip(choose_thresholds(outputs, truth, budget), 1e-4, 1 - 1e-4)
+    return replace(rule, threshold=float(thresholds[0]), fault_threshold=float(thresholds[1]))
 
 
 def _rarely_exceeded(values: np.ndarray, share: float) -> float:
@@ -62,12 +77,9 @@ def _rarely_exceeded(values: np.ndarray, share: float) -> float:
     return float(max(tail[-1], tail[0] + (tail - tail[0]).mean() * reach))
 
 
-def _with_alarm_level(
-    rule: Rule, trial: Callable[[Rule], Run], highest: float
-) -> tuple[Rule, str | None]:
-    for level in _ALARM_LEVELS[highest >= _ALARM_LEVELS]:
-        rule = replace(rule, alarm_level=float(level))
-        alarms = trial(rule).alarms()
+def _alarm_level(alarms_at: Callable[[float], Metrics], highest: float) -> tuple[float, str | None]:
+    for level in _ALARM_LEVELS[highest >= _ALARM_LEVELS].tolist() or [highest]:
+        alarms = alarms_at(level)
         allowed = FALSE_ALARMS_PER_DAY * alarms["stream_days"]
         if alarms["false_alarms"] <= (allowed / 2 if level < _PROMPT_LEVEL else allowed):
             break
@@ -80,4 +92,4 @@ def _with_alarm_level(
             f"The validation data spans {alarms['recorded_days']:.2g} days, too little to show "
             f"at most one false alarm a day. That takes {_DAYS_TO_SHOW:g} days."
         )
-    return rule, caution
+    return level, caution

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgeguard.evaluation.metrics import Metrics, measure
+from edgeguard.evaluation.quality import quality
 from edgeguard.evaluation.runtime import run
 from edgeguard.pipeline.baselines import run_baselines
 from edgeguard.pipeline.export import export
@@ -34,10 +35,11 @@ def run_pipeline(
     kind: type[Recipe], options: Any, data: str, split: Split, settings: Settings, folder: Path
 ) -> Metrics:
     """`data` is the kind of data that the split was made from."""
-    interface = kind.adapt(describe(kind.name, split.train), split.ordered)
+    interface = kind.adapt(describe(kind.name, split.train), split)
     train, validation = prepare(split.train, interface), prepare(split.validation, interface)
     rate = f", ticks of {interface.period:g} s" if interface.period else ""
     _log.info("%s: %d training rows%s", split.trained_on, train.rows, rate)
+    settings = settings.for_data(train.rows)
     if settings.training_rows and train.rows > settings.training_rows:
         train = kind.thinned(train, settings.training_rows)
     cautions = split.cautions()
@@ -45,7 +47,7 @@ def run_pipeline(
         _log.warning("%s", caution)
 
     checkpoints = checkpoint_folder(folder, (__version__, options, settings), train, validation)
-    recipe = kind(options, interface, train)
+    recipe = kind(options, interface, train, split)
     each_epoch = kind.thinned(validation, settings.rows_each_epoch)
     trainer = Trainer(recipe, each_epoch, checkpoints, settings.seed)
     stages = Stages(trainer, validation, settings)
@@ -56,7 +58,7 @@ def run_pipeline(
     plan = trace(student, len(interface.features), len(interface.edge_features))
     notes = {"data": data, "widths": stages.done[-1].widths, **_notes_on(split, train)}
     contents = Contents(plan, interface, kind.rule, notes=notes)
-    rule, doubt = set_rule(contents, split.validation, kind.highest_alarm_level)
+    rule, doubt = set_rule(contents, split.validation, kind)
     if doubt:
         _log.warning("%s", doubt)
         cautions.append(doubt)
@@ -70,7 +72,7 @@ def run_pipeline(
         exported = run(load_model(scratch), split.test)
         predictions = {
             "model": exported.prediction(),
-            "teacher": prediction_of(predict(teacher, test), stages.done[0].threshold),
+            "teacher": prediction_of(predict(teacher, test), stages.done[0].thresholds),
         }
         baselines, their_predictions = run_baselines(recipe, train, validation, test, settings)
         metrics = {
@@ -78,7 +80,7 @@ def run_pipeline(
             "data": split.description,
             "cautions": cautions,
             "audit": list(split.audit),
-            "model": {**measure(test.truth, predictions["model"]), "alarms": exported.alarms()},
+            "model": quality(exported),
             "teacher": measure(test.truth, predictions["teacher"]),
             "baselines": baselines,
             "stages": [asdict(stage) for stage in stages.done],
@@ -93,7 +95,7 @@ def run_pipeline(
             "checkpoint": str(checkpoints.relative_to(folder)),
         }
         (scratch / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False))
-        page = render_report(metrics, split.test, test.truth, {**predictions, **their_predictions})
+        page = render_report(metrics, exported, {**predictions, **their_predictions})
         (scratch / "report.html").write_text(page, encoding="utf-8")
     return metrics
 
@@ -105,6 +107,7 @@ def _notes_on(split: Split, train: Dataset) -> dict[str, Any]:
         "trained_on": split.trained_on,
         "fold": split.fold,
         "ordered": split.ordered,
+        **split.notes,
         "typical_nodes": train.typical_nodes,
         "typical_edges": int(np.median(np.diff(train.edge_offsets))),
         "training_ranges": {

@@ -21,7 +21,7 @@ def checkpoint_folder(folder: Path, settings: object, *datasets: Dataset) -> Pat
     """Named for all that training depends on."""
     digest = hashlib.sha256(repr(settings).encode())
     for data in datasets:
-        for array in (data.features, data.edge_features, data.sources, *data.truth[1:]):
+        for array in (data.features, data.edge_features, data.sources, *data.truth[1:3]):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
     checkpoints = folder / "checkpoint" / digest.hexdigest()[:12]
     if checkpoints.exists():

@@ -10,7 +10,7 @@ from torch import nn
 from edgeguard.compression.distil import distillation
 from edgeguard.compression.prune import prune
 from edgeguard.compression.quantise import quantise
-from edgeguard.evaluation.metrics import Prediction, attack_scores, choose_threshold, flag, measure
+from edgeguard.evaluation.metrics import Prediction, Thresholds, choose_thresholds, flag, measure
 from edgeguard.evaluation.runtime import locations_in
 from edgeguard.training.batches import device_of, predict
 from edgeguard.training.dataset import Dataset
@@ -32,10 +32,15 @@ class Stage:
     precision: str
     weights: int
     threshold: float
+    fault_threshold: float
     f1: float | None
     macro_f1: float
     location_rmse_m: float | None
     history: History = field(default_factory=list)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.threshold, self.fault_threshold)
 
 
 class Stages:
@@ -92,15 +97,15 @@ class Stages:
     ) -> None:
         data = self._validation
         outputs = predict(network, data)
-        threshold = choose_threshold(attack_scores(outputs["probabilities"]), data.truth.labels > 0)
-        metrics = measure(data.truth, prediction_of(outputs, threshold))
+        thresholds = choose_thresholds(outputs, data.truth)
+        metrics = measure(data.truth, prediction_of(outputs, thresholds))
         plan = trace(network, data.features.shape[1], data.edge_features.shape[1])
         quality = metrics["f1"], metrics["macro_f1"], metrics.get("location_rmse_m")
         stage = Stage(
-            name, widths, plan.precision, plan.weight_count, threshold, *quality, [*history]
+            name, widths, plan.precision, plan.weight_count, *thresholds, *quality, [*history]
         )
         self.done.append(stage)
 
 
-def prediction_of(outputs: dict[str, Any], threshold: float) -> Prediction:
-    return flag(outputs["probabilities"], threshold)._replace(locations=locations_in(outputs))
+def prediction_of(outputs: dict[str, Any], thresholds: Thresholds) -> Prediction:
+    return flag(outputs, thresholds)._replace(locations=locations_in(outputs))

@@ -13,7 +13,8 @@ from edgeguard_runtime.sources.recording import Recording, Truth
 STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "axes.prop_cycle": "cycler(color=['#0b6e99', '#8c8c8c', '#d9822b', '#7a5195'])",
+    "axes.prop_cycle": "cycler(color=['#0b6e99', '#8c8c8c', '#d9822b', '#7a5195', "
+    "'#c23030', '#3a9a5c', '#b8a000'])",
     "font.size": 10,
     "legend.frameon": False,
     "svg.hashsalt": "edgeguard",
@@ -23,7 +24,7 @@ _MAPS = 3
 
 
 def detection_curves(truth: Truth, predictions: dict[str, Prediction]) -> bytes | None:
-    attack = truth.labels > 0
+    attack = truth.attacked
     if attack.all() or not attack.any():
         return None
     figure = Figure((10, 3.8), layout="constrained")
@@ -40,7 +41,7 @@ def detection_curves(truth: Truth, predictions: dict[str, Prediction]) -> bytes 
     roc.set(xscale="log", xlim=(1e-4, 1), xlabel="False-positive rate", ylabel="Recall")
     precision.set(ylim=(0, 1.03), xlabel="Recall", ylabel="Precision")
     roc.legend(loc="lower right")
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def learning_curves(stages: list[dict[str, Any]]) -> bytes:
@@ -59,7 +60,7 @@ def learning_curves(stages: list[dict[str, Any]]) -> bytes:
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     panels[0].set_ylabel("Loss")
     panels[0].legend()
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def attacker_maps(recordings: list[Recording], prediction: Prediction) -> bytes | None:
@@ -117,10 +118,10 @@ def attacker_maps(recordings: list[Recording], prediction: Prediction) -> bytes 
         axes.set(xlabel="x (m)", ylabel="y (m)")
         axes.set_aspect("equal", adjustable="datalim")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    return _svg(figure)
+    return to_svg(figure)
 
 
-def _svg(figure: Figure) -> bytes:
+def to_svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()

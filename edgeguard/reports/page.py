@@ -6,9 +6,10 @@ from pathlib import Path
 import jinja2
 import matplotlib as mpl
 
+from edgeguard.evaluation.events import find_events
 from edgeguard.evaluation.metrics import Metrics, Prediction
-from edgeguard.reports import figures
-from edgeguard_runtime.sources.recording import Recording, Truth
+from edgeguard.evaluation.runtime import Run
+from edgeguard.reports import event_figures, figures
 
 _TITLES = {
     "model": "Exported model",
@@ -19,15 +20,17 @@ _TITLES = {
 }
 
 
-def render_report(
-    metrics: Metrics, recordings: list[Recording], truth: Truth, predictions: dict[str, Prediction]
-) -> str:
+def render_report(metrics: Metrics, exported: Run, predictions: dict[str, Prediction]) -> str:
+    truth, events = exported.truth(), find_events(exported)
     with mpl.rc_context(figures.STYLE):
         titled = {_TITLES[name]: prediction for name, prediction in predictions.items()}
         plots = {
             "curves": figures.detection_curves(truth, titled),
             "learning": figures.learning_curves(metrics["stages"]),
-            "maps": figures.attacker_maps(recordings, predictions["model"]),
+            "maps": figures.attacker_maps(exported.recordings, predictions["model"]),
+            "sizes": event_figures.detection_by_size(events, truth.classes),
+            "delays": event_figures.time_to_detect(events, truth.classes),
+            "latent": event_figures.latent_maps(exported.outputs(), truth),
         }
     detectors = {"model": metrics["model"], "teacher": metrics["teacher"], **metrics["baselines"]}
     environment = jinja2.Environment(

@@ -22,12 +22,15 @@ class Batch:
     features: Tensor
     edge_features: Tensor
     graph: Graph
-    rows: np.ndarray  # of the data set
+    rows: np.ndarray  # of the data set. Features and graph may go on, with those of absent nodes
     labels: Tensor  # classes that the model lacks are numbered on from its last
     locations: Tensor | None  # NaN where unknown
+    marks: Tensor | None = None  # as in `Truth`
+    remade: bool = False  # its data set is not the run's own, so the teacher has not judged it
 
     def through(self, network: nn.Module) -> Outputs:
-        return network(self.features, self.edge_features, self.graph)
+        outputs = network(self.features, self.edge_features, self.graph)
+        return {name: values[: len(self.rows)] for name, values in outputs.items()}
 
     def only(self, kept: Tensor) -> "Batch":
         """The masked rows, and the edges among them. There must be no recurrent state."""
@@ -55,21 +58,24 @@ def gather(data: Dataset, ticks: np.ndarray, device: torch.device) -> Batch:
 
     rows, edges, node_counts, edge_counts = data.parts_of(ticks)
     first_rows = np.repeat(node_counts.cumsum() - node_counts, edge_counts)
-    truth = data.truth.take(rows)
+    truth, (repeats, repeat_counts) = data.truth.take(rows), data.repeats_in(ticks)
+    numbers = np.tile(np.arange(len(ticks)), 2).repeat(np.append(node_counts, repeat_counts))
     graph = Graph(
         tensor(first_rows + data.sources[edges]),
         tensor(first_rows + data.destinations[edges]),
-        tensor(np.zeros_like(rows)),
-        tensor(np.arange(len(rows))),
+        tensor(np.zeros_like(numbers)),
+        tensor(np.arange(len(numbers))),
         tensor(data.history[data.windows[rows]]),
+        ticks=tensor(numbers),
     )
     return Batch(
-        tensor(data.features[rows]),
+        tensor(np.concatenate([data.features[rows], data.history[repeats[:, 0]]])),
         tensor(data.edge_features.take(edges, axis=0)),
         graph,
         rows,
         tensor(truth.labels),
         None if truth.locations is None else tensor(truth.locations),
+        None if truth.marks is None else tensor(truth.marks),
     )
 
 
@@ -79,8 +85,9 @@ class Walk:
     def __init__(self, data: Dataset, lanes: int, device: torch.device) -> None:
         self._data, self._device = data, device
         self._lives = int(data.lives.max()) + 1
-        self._state: dict[nn.Module, Tensor] = {}  # [lanes * lives, width]
-        self._last: tuple[Tensor, Graph] | None = None
+        self._keys = np.zeros(0, np.int64)  # sorted: lane * lives + life
+        self._state: dict[nn.Module, Tensor] = {}  # [keys + 1, width], and the last row is zeros
+        self._last: tuple[np.ndarray, Graph] | None = None
         self.ticks, self.ends = np.zeros((2, lanes), np.int64)
 
     def start(self, lanes: np.ndarray, ticks: np.ndarray) -> None:
@@ -91,54 +98,63 @@ class Walk:
             ticks,
             offsets[np.searchsorted(offsets, ticks, "right")],
         )
-        for state in self._state.values():
-            state.view(len(self.ticks), -1)[lanes] = 0
+        if len(lanes):
+            kept = np.flatnonzero(~np.isin(self._keys // self._lives, lanes))
+            self._keys = self._keys[kept]
+            self._state = {layer: x[np.append(kept, -1)] for layer, x in self._state.items()}
 
     def step(self, window: int) -> Batch:
         self._collect_state()
         counts = np.minimum(window, self.ends - self.ticks)
         ticks, lanes = ranges(self.ticks, counts), np.repeat(np.arange(len(counts)), counts)
         batch = gather(self._data, ticks, self._device)
-        nodes = self._data.node_offsets[ticks + 1] - self._data.node_offsets[ticks]
-        keys = np.repeat(lanes, nodes) * self._lives + self._data.lives[batch.rows]
-        graph, steps = batch.graph, np.repeat(ticks - self.ticks[lanes], nodes)
-        numbers = (*np.unique(keys, return_inverse=True), steps)
-        known, graph.lives, graph.steps = (torch.from_numpy(x).to(self._device) for x in numbers)
+        graph = batch.graph
+        assert graph.ticks is not None
+        at = graph.ticks.cpu().numpy()
+        lives = np.append(self._data.lives[batch.rows], self._data.repeats_in(ticks)[0][:, 1])
+        keys, lives = np.unique(lanes[at] * self._lives + lives, return_inverse=True)
+        numbers = lives, (ticks - self.ticks[lanes])[at]
+        graph.lives, graph.steps = (torch.from_numpy(x).to(self._device) for x in numbers)
+        known = np.where(np.isin(keys, self._keys), np.searchsorted(self._keys, keys), -1)
         graph.state = {layer: state[known] for layer, state in self._state.items()}
         self.ticks += counts
-        self._last = known, graph
+        self._last = keys, graph
         return batch
 
     def _collect_state(self) -> None:
         """Takes what the network left in the last batch's graph."""
-        if self._last is not None:
+        if self._last is not None and self._last[1].state:
             keys, graph = self._last
+            self._keys, rows = np.unique(np.append(keys, self._keys), return_index=True)
             for layer, state in graph.state.items():
-                if layer not in self._state:
-                    self._state[layer] = state.new_zeros(
-                        len(self.ticks) * self._lives, state.shape[1]
-                    )
-                self._state[layer][keys] = state
+                before = self._state.get(layer, torch.zeros_like(state[:1]))
+                self._state[layer] = torch.cat([state, before])[np.append(rows, -1)]
         self._last = None
 
 
 def random_batches(
-    data: Dataset, rows: int, rng: np.random.Generator, device: torch.device
+    data: Dataset,
+    rows: int,
+    rng: np.random.Generator,
+    device: torch.device,
+    window: int = WINDOW_TICKS,
+    walk_count: int = _WALKS,
+    starts: np.ndarray | None = None,
 ) -> Iterator[Batch]:
-    """Endless. Lanes start at random ticks, so the network sees both cold starts and long runs."""
-    lanes = max(1, round(rows / (WINDOW_TICKS * data.typical_nodes)))
-    walks = [Walk(data, lanes, device) for _ in range(_WALKS)]
+    """Endless. Lanes start at random ticks, so the network sees both cold starts and long runs.
+    `starts` lists the ticks to choose from, if not all."""
+    lanes = max(1, round(rows / (window * data.typical_nodes)))
+    walks = [Walk(data, lanes, device) for _ in range(walk_count)]
     # A start may fall before its recording's, which makes first ticks as frequent as later ones.
     lengths = np.diff(data.tick_offsets)
     while True:
         for walk in walks:
-            done = np.flatnonzero(walk.ends - walk.ticks < WINDOW_TICKS)
+            done = np.flatnonzero(walk.ends - walk.ticks < window)
             chosen = rng.choice(len(lengths), len(done), p=lengths / lengths.sum())
-            ticks = rng.integers(
-                -lengths[chosen] // 8, np.maximum(lengths[chosen] - WINDOW_TICKS, 1)
-            )
-            walk.start(done, data.tick_offsets[chosen] + np.maximum(ticks, 0))
-            yield walk.step(WINDOW_TICKS)
+            ticks = rng.integers(-lengths[chosen] // 8, np.maximum(lengths[chosen] - window, 1))
+            ticks = data.tick_offsets[chosen] + np.maximum(ticks, 0)
+            walk.start(done, ticks if starts is None else rng.choice(starts, len(done)))
+            yield walk.step(window)
 
 
 def ordered_batches(data: Dataset, device: torch.device) -> Iterator[Batch]:
@@ -167,14 +183,16 @@ def predict(network: nn.Module, data: Dataset) -> dict[str, np.ndarray]:
     return outputs
 
 
-def sample_batch(data: Dataset, device: torch.device, rows: int = 20_000) -> Batch:
+def sample_batch(
+    data: Dataset, device: torch.device, rows: int = 20_000, window: int = WINDOW_TICKS
+) -> Batch:
     """One large batch from all over the data, for statistics."""
-    lanes = max(1, rows // (WINDOW_TICKS * data.typical_nodes))
+    lanes = max(1, rows // (window * data.typical_nodes))
     walk = Walk(data, lanes, device)
     walk.start(
         np.arange(lanes), np.linspace(0, data.tick_offsets[-1], lanes, False, dtype=np.int64)
     )
-    return walk.step(WINDOW_TICKS)
+    return walk.step(window)
 
 
 def device_of(network: nn.Module) -> torch.device:

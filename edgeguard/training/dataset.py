@@ -1,7 +1,7 @@
 """Recordings as the network is given them: through the same C stream as on the device."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Dataset:
     truth: Truth
     windows: np.ndarray  # [rows, steps] rows of `history`, oldest first
     history: np.ndarray  # `features` as it was before any tick was left out
+    # The rows that stand in for absent nodes: a row of `history`, and its life.
+    repeats: np.ndarray  # [repeats, 2]
+    repeat_offsets: np.ndarray  # [ticks + 1]
 
     @property
     def rows(self) -> int:
@@ -51,9 +54,15 @@ class Dataset:
         rows = ranges(self.node_offsets[ticks], nodes)
         return rows, ranges(self.edge_offsets[ticks], edges), nodes, edges
 
+    def repeats_in(self, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These ticks' part of `repeats`, and how many each has."""
+        counts = self.repeat_offsets[ticks + 1] - self.repeat_offsets[ticks]
+        return self.repeats[ranges(self.repeat_offsets[ticks], counts)], counts
+
     def take(self, ticks: np.ndarray) -> "Dataset":
         """Only these ticks, which are in order. Windows still reach back to the others."""
         rows, edges, node_counts, edge_counts = self.parts_of(ticks)
+        repeats, repeat_counts = self.repeats_in(ticks)
         return Dataset(
             self.features[rows],
             self.edge_features[edges],
@@ -66,6 +75,8 @@ class Dataset:
             self.truth.take(rows),
             self.windows[rows],
             self.history,
+            repeats,
+            _offsets([repeat_counts]),
         )
 
 
@@ -78,7 +89,8 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
             f"None of the labels means that nothing is wrong: {', '.join(seen[:20])}. "
             "Name that class 'normal' or 'benign', or add a recording of it."
         )
-    if len(seen) < 2:
+    faults = sorted(set(seen) & set(truth.faults))
+    if len(seen) - len(faults) < 2:
         raise InputError(
             f"The training part of the data, the first 70% of each recording, is all {seen[0]}. "
             "Training needs both attacks and normal data there: add a recording, or trim this one."
@@ -88,9 +100,10 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
         name,
         first.feature_names,
         first.edge_feature_names,
-        [NORMAL, *sorted(set(seen) - {NORMAL})],
+        [NORMAL, *sorted(set(seen) - {NORMAL, *faults})],
         input_quantiles(recordings, [0.5])[0],
         statistics.mode(recording.period for recording in recordings),
+        faults=(NORMAL, *faults) if faults else (),
     )
 
 
@@ -110,7 +123,7 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
     # Filling gaps needs a model's medians but not its network, so the plan is a placeholder.
     builder = Builder(len(interface.features), len(interface.edge_features))
     plan = builder.finish({"probabilities": builder.features[:1] * len(interface.classes)})
-    model = Model(write_egm(Contents(plan, interface)))
+    model = Model(write_egm(Contents(plan, replace(interface, faults=()))))
     inputs = [stream_for(model, recording).prepare(recording) for recording in recordings]
     features, edge_features, sources, destinations, lives = map(
         np.concatenate, zip(*inputs, strict=True)
@@ -120,6 +133,8 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
         at + _windows(each.lives, interface.window)
         for at, each in zip(firsts, inputs, strict=False)
     ]
+    repeated = [_repeats(recording, interface) for recording in recordings]
+    repeats = np.concatenate([at + rows for at, (rows, _) in zip(firsts, repeated, strict=False)])
     return Dataset(
         features,
         edge_features,
@@ -129,9 +144,11 @@ def prepare(recordings: list[Recording], interface: Interface) -> Dataset:
         _offsets([np.diff(recording.node_offsets) for recording in recordings]),
         _offsets([np.diff(recording.edge_offsets) for recording in recordings]),
         _offsets([np.array([recording.tick_count]) for recording in recordings]),
-        joined_truth(recordings, interface.classes),
+        joined_truth(recordings, interface.classes, interface.faults),
         np.concatenate(windows),
         features,
+        np.stack([repeats, lives[repeats]], 1),
+        _offsets([counts for _, counts in repeated]),
     )
 
 
@@ -148,6 +165,22 @@ def _windows(lives: np.ndarray, steps: int) -> np.ndarray:
     back = np.arange(len(lives))[:, None] - np.arange(steps)[::-1]
     windows[order] = order[np.maximum(back, births[:, None])]
     return windows
+
+
+def _repeats(recording: Recording, interface: Interface) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that the stream repeats, tick by tick, and how many in each tick."""
+    if not interface.repeats:
+        return np.zeros(0, np.int64), np.zeros(recording.tick_count, np.int64)
+    ticks, order = recording.row_ticks, np.argsort(recording.nodes, kind="stable")
+    ends = np.minimum(ticks + interface.idle_ticks + 1, recording.tick_count)
+    returns = recording.nodes[order[1:]] == recording.nodes[order[:-1]]
+    ends[order[:-1][returns]] = np.minimum(ends[order[:-1]], ticks[order[1:]])[returns]
+    counts = ends - ticks - 1
+    rows, at = np.repeat(np.arange(len(ticks)), counts), ranges(ticks + 1, counts)
+    longest = (interface.gap_ticks or interface.idle_ticks) * (recording.period or np.inf)
+    kept = ~(recording.times[at] - recording.times[ticks[rows]] > longest)
+    rows, at = rows[kept], at[kept]
+    return rows[np.argsort(at, kind="stable")], np.bincount(at, minlength=recording.tick_count)
 
 
 def _offsets(counts: list[np.ndarray]) -> np.ndarray:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from edgeguard.training.batches import Batch, Outputs, random_batches, sample_batch
 from edgeguard.training.dataset import Dataset, ranges
 from edgeguard.training.settings import Settings
+from edgeguard.training.split import Split
 from edgeguard_export.layers import Width
 from edgeguard_export.targets.egm import Interface, Rule
 
@@ -25,6 +26,8 @@ class Recipe(ABC):
     quick: ClassVar[Settings]
     rule: ClassVar[Rule] = Rule()  # its thresholds are set later, on validation data
     highest_alarm_level: ClassVar[float] = 200  # above it, true alarms would come too late
+    # After an attack, scores take this long to fall. Thresholds are set on the other rows.
+    settling_ticks: ClassVar[int] = 0
     judged_by: ClassVar[str] = "f1"  # the figure that compression must keep
     paper: ClassVar[Widths]
     edge: ClassVar[Widths]
@@ -33,13 +36,14 @@ class Recipe(ABC):
     Network: ClassVar[type[nn.Module]]
     Options: ClassVar[type[Any]]  # a frozen dataclass of switches and loss weights
 
-    def __init__(self, options: Any, interface: Interface, data: Dataset) -> None:
+    def __init__(self, options: Any, interface: Interface, data: Dataset, split: Split) -> None:
+        """`data` is the split's training part, thinned if it is large."""
         self.options, self.interface, self.data = options, interface, data
         self.weigh_classes(np.bincount(data.truth.labels, minlength=len(interface.classes)))
 
     @classmethod
-    def adapt(cls, interface: Interface, ordered: bool) -> Interface:
-        """Sets the window and the treatment of gaps. `ordered` is as in a `Split`."""
+    def adapt(cls, interface: Interface, split: Split) -> Interface:
+        """Sets the window and the treatment of gaps."""
         return interface
 
     @classmethod

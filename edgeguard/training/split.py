@@ -1,12 +1,24 @@
 """Training, validation and test data, kept apart in time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Recording
 
 WINDOW_TICKS = 8  # that one batch spans, and that lie between the parts of a split
 MIN_TICKS = 64
+
+
+class Injection(NamedTuple):
+    """How the training part was given its attacks, so that it can be given others."""
+
+    recordings: list[Recording]  # before that
+    inject: Callable[[Recording, np.random.Generator], Recording]
+    features: tuple[str, ...]  # that are attacked
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,9 @@ class Split:
     ordered: bool = True  # whether a node's earlier rows say anything about its next
     audit: tuple[str, ...] = ()  # what was left out of the data, and what looks like a leak
     doubts: tuple[str, ...] = ()  # cautions that only the reader of the data can know
+    victims: bool = False  # labels say who is attacked, not who attacks
+    injection: Injection | None = None
+    notes: Mapping[str, Any] = field(default_factory=dict)  # for the model file
 
     @property
     def description(self) -> str:
@@ -34,9 +49,9 @@ class Split:
                 "The validation part has no attack, so what compression costs is not checked."
             )
         tested = _attackers(self.test)
-        if not tested:
+        if not (tested or any(each.truth and each.truth.faulty.any() for each in self.test)):
             found.append("The test part has no attack, so only false positives are measured.")
-        if familiar := tested & _attackers(self.train):
+        if (familiar := tested & _attackers(self.train)) and not self.victims:
             found.append(
                 f"{len(familiar)} of the test's {len(tested)} attackers also attack in training, "
                 "which flatters the scores. Give other data with --test."
@@ -55,7 +70,7 @@ def _attackers(part: list[Recording]) -> set[tuple[str, int]]:
         (recording.origin, node)
         for recording in part
         if recording.truth is not None
-        for node in set(recording.nodes[recording.truth.labels > 0].tolist())
+        for node in set(recording.nodes[recording.truth.attacked].tolist())
     }
 
 

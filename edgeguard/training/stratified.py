@@ -9,6 +9,7 @@ import torch
 from edgeguard.training.batches import Batch, gather
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.recipe import History, Recipe, recall_key
+from edgeguard.training.split import Split
 from edgeguard_export.targets.egm import Interface
 
 _LEAST_NORMAL_SHARE = 1 / 3
@@ -19,8 +20,8 @@ _MOST_BOOST = 3  # up to this
 class StratifiedRecipe(Recipe):
     """Draws every class of attack equally often, and large recordings less than by their size."""
 
-    def __init__(self, options: Any, interface: Interface, data: Dataset) -> None:
-        super().__init__(options, interface, data)
+    def __init__(self, options: Any, interface: Interface, data: Dataset, split: Split) -> None:
+        super().__init__(options, interface, data, split)
         self._classes, strata = _strata(data)
         self._sizes = np.diff(data.node_offsets)
         self._within_class = self.usable_ticks() / np.sqrt(np.bincount(strata))[strata]

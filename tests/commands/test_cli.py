@@ -170,7 +170,7 @@ def test_a_closed_pipe_is_no_error(site_folder):
 def test_without_extras_the_demo_and_detect_run_and_train_says_what_to_install(
     site_folder, tmp_path
 ):
-    absent = "torch polars onnx onnxruntime scipy rich lightgbm matplotlib".split()  # noqa: SIM905
+    absent = "torch polars onnx onnxruntime scipy rich lightgbm matplotlib sklearn".split()  # noqa: SIM905
     (tmp_path / "sitecustomize.py").write_text(
         f"import sys; sys.modules.update(dict.fromkeys({absent}))"
     )
@@ -184,6 +184,8 @@ def test_without_extras_the_demo_and_detect_run_and_train_says_what_to_install(
     shown = run("demo").stdout
     assert "rogue radios found" in shown
     assert "victims named" in shown
+    assert "coordinated" in shown
+    assert "mitm since" in shown
     assert lines(run("detect", "dstf-gkan", site_folder).stdout)
     refused = run("train", "dstf-gkan", site_folder, "-o", tmp_path / "run")
     assert refused.returncode == 2

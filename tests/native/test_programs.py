@@ -62,13 +62,13 @@ def test_real_ticks_stay_within_their_memory(ticks):
     assert np.isfinite(outputs).all()
 
 
-@pytest.mark.parametrize("name", ["dstf-gkan", "vanet-ddosnet"])
+@pytest.mark.parametrize("name", ["dstf-gkan", "vanet-ddosnet", "stag-guardnet", "vae-transformer"])
 def test_forged_files_are_refused_or_run_within_their_memory(tmp_path, name):
     """The checksum is made to fit, so that the checks behind it are what stands in the way."""
     sections = {**load_model(name).sections, "TEST": b""}
     rng = np.random.default_rng(0)
     for number in range(1500):
-        tag = rng.choice(["NAME", "FEED", "OUTS", "RULE", *["PLAN"] * 8])
+        tag = rng.choice([*sorted(sections.keys() - {"INFO", "TEST"}), *["PLAN"] * 7])
         words = np.frombuffer(sections[tag], "<u2").copy()
         # Counts, kinds and columns are small numbers; the rest is mostly weights.
         at = rng.choice(np.flatnonzero(words < 300), rng.integers(1, 3))

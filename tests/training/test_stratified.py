@@ -8,6 +8,7 @@ from edgeguard.models import RECIPES
 from edgeguard.models.vanet_ddosnet.preparation import far_outliers, smote
 from edgeguard.training.dataset import describe, prepare
 from edgeguard.training.recipe import recall_key
+from edgeguard.training.split import Split
 from edgeguard_runtime.sources.recording import Truth, record
 
 Recipe = RECIPES["vanet-ddosnet"]
@@ -18,8 +19,9 @@ LABELS = np.repeat([0, 1, 2], [200, 2000, 20])
 def recipe():
     ticks = ({"features": [number]} for number in range(len(LABELS)))
     recording = record(ticks, ["number"])._replace(truth=Truth(["normal", "a", "b"], LABELS))
-    interface = Recipe.adapt(describe("test", [recording]), ordered=True)
-    return Recipe(Recipe.Options(), interface, prepare([recording], interface))
+    split = Split([recording], [], [], "counted")
+    interface = Recipe.adapt(describe("test", [recording]), split)
+    return Recipe(Recipe.Options(), interface, prepare([recording], interface), split)
 
 
 def drawn(recipe, history):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from edgeguard.models.columns import pick
 from edgeguard.models.dstf_gkan.locator import Locator, log_ratio
 from edgeguard.models.dstf_gkan.options import Options
 from edgeguard_export.layers import (
@@ -28,11 +29,6 @@ _FOLDED = 5  # channels that a node gets from its links
 # The most by which the head scales the offset. Given more, it learns a small site by heart.
 _HEAD_GAIN = 0.15
 _POOR_CHANNEL = -0.5  # standard deviations of mean signal strength
-
-
-def pick(x: Tensor, names: list[str], *wanted: str) -> Tensor:
-    """The columns of `x`, which are `names`, that are `wanted`."""
-    return torch.cat([x[:, names.index(name) : names.index(name) + 1] for name in wanted], 1)
 
 
 class DstfGkan(nn.Module):

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from edgeguard.compression.prune import group_sparsity
+from edgeguard.models.columns import pick
 from edgeguard.models.dstf_gkan.centroid import weighted_centroids
-from edgeguard.models.dstf_gkan.network import DstfGkan, pick
+from edgeguard.models.dstf_gkan.network import DstfGkan
 from edgeguard.models.dstf_gkan.options import Options
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.dataset import Dataset

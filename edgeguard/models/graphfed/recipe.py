@@ -13,6 +13,7 @@ from edgeguard.models.graphfed.options import Options
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.recipe import log_of
 from edgeguard.training.settings import Schedule, Settings
+from edgeguard.training.split import Split
 from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.targets.egm import Interface, Rule
 from edgeguard_runtime.alerts.events import VICTIM
@@ -49,7 +50,7 @@ class GraphFedRecipe(StratifiedRecipe):
     Options = Options
 
     @classmethod
-    def adapt(cls, interface: Interface, ordered: bool) -> Interface:
+    def adapt(cls, interface: Interface, split: Split) -> Interface:
         # One flow's value says nothing about the next one's.
         return interface if interface.edge_features else replace(interface, hold_ticks=0)
 

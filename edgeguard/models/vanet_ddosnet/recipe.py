@@ -16,6 +16,7 @@ from edgeguard.models.vanet_ddosnet.preparation import far_outliers, smote, with
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.recipe import History
 from edgeguard.training.settings import Schedule, Settings
+from edgeguard.training.split import Split
 from edgeguard.training.stratified import StratifiedRecipe
 from edgeguard_export.targets.egm import Interface, Rule
 
@@ -57,9 +58,11 @@ class VanetDdosnetRecipe(StratifiedRecipe):
     Options = Options
 
     @classmethod
-    def adapt(cls, interface: Interface, ordered: bool) -> Interface:
+    def adapt(cls, interface: Interface, split: Split) -> Interface:
         idle = interface.idle_ticks if interface.edge_features else _IDLE_RECORDS
-        return replace(interface, window=_RECORDS if ordered else 1, hold_ticks=0, idle_ticks=idle)
+        return replace(
+            interface, window=_RECORDS if split.ordered else 1, hold_ticks=0, idle_ticks=idle
+        )
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
         return {"class": self.cross_entropy(outputs["probabilities"], batch.labels)}

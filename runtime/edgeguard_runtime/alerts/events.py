@@ -44,5 +44,12 @@ def verdict_event(when: str, verdict: NodeVerdict, **details: Any) -> Event:
 
 def alert_event(when: str, verdict: NodeVerdict, role: str = SOURCE, **details: Any) -> Event:
     event = verdict_event(when, verdict, role=role, **details)
-    signature = f"EdgeGuard {verdict.model}: {verdict.label}"
-    return dict(event, event_type="alert", alert={"signature": signature})
+    return dict(event, event_type="alert", alert=_signed(verdict))
+
+
+def fault_event(when: str, verdict: NodeVerdict, **details: Any) -> Event:
+    return dict(verdict_event(when, verdict, **details), event_type="fault", alert=_signed(verdict))
+
+
+def _signed(verdict: NodeVerdict) -> Dict[str, str]:
+    return {"signature": f"EdgeGuard {verdict.model}: {verdict.label}"}

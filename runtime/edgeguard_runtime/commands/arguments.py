@@ -35,9 +35,18 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the input").add_argument
-    add("--tick", type=positive, metavar="SECONDS", help="of a site or a message log")
+    add(
+        "--tick",
+        type=positive,
+        metavar="SECONDS",
+        help="of a site, or a log of messages or stations",
+    )
     add("--time", metavar="COLUMN", help="a table's time column, if oddly named")
-    add("--node", metavar="COLUMN", help="a table's sender column, if oddly named")
+    add(
+        "--node",
+        metavar="COLUMN",
+        help="a table's sender, station or vehicle column, if oddly named",
+    )
     add("--rate", type=positive, metavar="HZ", help="a table's rows are in order, at this rate")
     add("--independent-rows", action="store_true", help="a table's order means nothing")
 

@@ -9,6 +9,7 @@ from typing import Any, Iterator, Optional, Union
 from edgeguard_runtime.alerts.events import Event
 from edgeguard_runtime.commands import arguments
 from edgeguard_runtime.commands.watch.job import Job
+from edgeguard_runtime.commands.watch.readings import watch_readings
 from edgeguard_runtime.commands.watch.rows import watch_messages, watch_records
 from edgeguard_runtime.commands.watch.sites import watch_sites
 from edgeguard_runtime.commands.watch.traffic import watch_files, watch_interface
@@ -24,6 +25,8 @@ _WATCHERS = {
     "traffic": watch_files,
     "messages": watch_messages,
     "records": watch_records,
+    "stations": watch_readings,
+    "sensors": watch_readings,
 }
 
 

@@ -13,6 +13,7 @@ from edgeguard_runtime.modelfile.locate import ModelName
 def inspect(model: ModelName) -> Dict[str, Any]:
     loaded = load_model(model)
     levels, warmup, critical = unpack_arrays(loaded.sections["RULE"], ("<f4", "<u4", "u1"))
+    _, fault_levels = unpack_arrays(loaded.sections.get("FALT", bytes(8)), ("u1", "<f4"))
     return {
         "name": loaded.name,
         "release": loaded.release,
@@ -22,6 +23,7 @@ def inspect(model: ModelName) -> Dict[str, Any]:
         "features": loaded.features,
         "edge_features": loaded.edge_features,
         "classes": loaded.classes,
+        "fault_classes": loaded.faults,
         "outputs": list(loaded.outputs),
         "period_s": loaded.period or None,
         "window": loaded.window or None,
@@ -31,6 +33,7 @@ def inspect(model: ModelName) -> Dict[str, Any]:
         "alarm_level": float(levels[2]),
         "anomaly_threshold": float(levels[3]) or None,
         "critical_classes": [name for name, flag in zip(loaded.classes, critical) if flag],
+        **dict(zip(("fault_threshold", "fault_alarm_level"), fault_levels.tolist())),
         **loaded.notes,
     }
 
@@ -48,6 +51,8 @@ def _run(args: Any) -> None:
         print(json.dumps(contents, indent=2))
         return
     contents.pop("training_ranges", None)
+    if "sensors" in contents:
+        contents["sensors"] = list(contents["sensors"])
     print(table([(name.replace("_", " "), _shown(value)) for name, value in contents.items()]))
 
 

@@ -1,12 +1,12 @@
 """Many ticks as flat arrays."""
 
-from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 Tick = Dict[str, Any]  # the keyword arguments of `Detector.predict`
 
-NORMAL = "normal"
+NORMAL, FLATLINE = "normal", "flatline"
 _LONGEST_WAIT_S = 60  # between irregular ticks; in a longer gap nothing was watching
 
 
@@ -16,10 +16,29 @@ class Truth(NamedTuple):
     classes: List[str]  # NORMAL first
     labels: np.ndarray  # [rows] indexes `classes`
     locations: Optional[np.ndarray] = None  # [rows, 2] metres; NaN where unknown
+    sizes: Optional[np.ndarray] = None  # [rows] of injected changes, in standard deviations
+    faults: Tuple[str, ...] = ()  # the classes that are physical faults, and so not attacks
+    # [rows, watched sensors] whether an injection covers it, plus 2 if it made the reading jump.
+    marks: Optional[np.ndarray] = None
+
+    @property
+    def attack_classes(self) -> np.ndarray:
+        """Masks `classes`."""
+        return np.array([name not in (NORMAL, *self.faults) for name in self.classes])
+
+    @property
+    def attacked(self) -> np.ndarray:
+        """Masks the rows, as `faulty` does."""
+        return self.attack_classes[self.labels]
+
+    @property
+    def faulty(self) -> np.ndarray:
+        return (self.labels > 0) & ~self.attacked
 
     def take(self, rows: Any) -> "Truth":
-        locations = None if self.locations is None else self.locations[rows]
-        return Truth(self.classes, self.labels[rows], locations)
+        by_row = self.locations, self.sizes, self.marks
+        locations, sizes, marks = (None if x is None else x[rows] for x in by_row)
+        return Truth(self.classes, self.labels[rows], locations, sizes, self.faults, marks)
 
 
 class Recording(NamedTuple):
@@ -72,6 +91,24 @@ class Recording(NamedTuple):
         """With each row as a new node, so that none has a past. There must be no edges."""
         return self._replace(nodes=np.arange(len(self.nodes), dtype=np.int64))
 
+    def only(self, kept: np.ndarray) -> "Recording":
+        """The masked rows and the edges among them, in the ticks that still have a row."""
+        edge_ticks = np.repeat(np.arange(self.tick_count), np.diff(self.edge_offsets))
+        ids, nodes = np.unique(self.nodes, return_inverse=True)
+        ends = edge_ticks[:, None] * len(ids) + np.searchsorted(ids, self.edges)
+        edges = np.isin(ends, (self.row_ticks * len(ids) + nodes)[kept]).all(1)
+        ticks, counts = np.unique(self.row_ticks[kept], return_counts=True)
+        return self._replace(
+            times=self.times[ticks],
+            node_offsets=np.append(0, counts.cumsum()),
+            edge_offsets=np.append(0, np.searchsorted(edge_ticks[edges], ticks, "right")),
+            features=self.features[kept],
+            nodes=self.nodes[kept],
+            edges=self.edges[edges],
+            edge_features=self.edge_features[edges],
+            truth=None if self.truth is None else self.truth.take(kept),
+        )
+
     def span(self, start: int, stop: int) -> "Recording":
         """Ticks `start` up to `stop`, sharing this recording's memory."""
         node_offsets = self.node_offsets[start : stop + 1]
@@ -119,15 +156,29 @@ def record(
     )
 
 
-def joined_truth(recordings: List[Recording], classes: List[str]) -> Truth:
-    """Labels as numbers into `classes`, to which any attack that it lacks is added."""
-    classes, labels, locations = list(classes), [], []
-    for recording in recordings:
-        truth = recording.truth
-        assert truth is not None
-        classes += [name for name in truth.classes if name not in classes]
-        labels.append(np.array([classes.index(name) for name in truth.classes])[truth.labels])
-        locations.append(truth.locations)
-    known = [part for part in locations if part is not None]
-    located = np.concatenate(known) if len(known) == len(locations) else None
-    return Truth(classes, np.concatenate(labels), located)
+def joined_truth(
+    recordings: List[Recording], classes: Sequence[str], faults: Sequence[str] = ()
+) -> Truth:
+    """Labels as numbers into a model's `classes` and then its `faults`, both of which start with
+    NORMAL. Any class that it lacks is added."""
+    truths = [recording.truth for recording in recordings if recording.truth]
+    assert len(truths) == len(recordings)
+    names, labels = [*classes, *faults[1:]], []
+    for truth in truths:
+        names += [name for name in truth.classes if name not in names]
+        labels.append(np.array([names.index(name) for name in truth.classes])[truth.labels])
+    faulty = {*faults[1:], *(name for truth in truths for name in truth.faults)} - set(classes[1:])
+    sizes = [np.full(len(t.labels), np.nan) if t.sizes is None else t.sizes for t in truths]
+    return Truth(
+        names,
+        np.concatenate(labels),
+        _joined([truth.locations for truth in truths]),
+        np.concatenate(sizes) if any(truth.sizes is not None for truth in truths) else None,
+        tuple(sorted(faulty)),
+        _joined([truth.marks for truth in truths]),
+    )
+
+
+def _joined(parts: List[Optional[np.ndarray]]) -> Optional[np.ndarray]:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None

@@ -21,7 +21,7 @@ from edgeguard_runtime.sources.roles import (
     is_category,
     why_not_a_feature,
 )
-from edgeguard_runtime.sources.table import TableReader, read_csv
+from edgeguard_runtime.sources.table import TableReader, TwinColumnsError, read_csv
 
 __all__ = [
     "LABELS_SUFFIX",
@@ -191,6 +191,8 @@ def _discover(header: Header, known: ContextColumns, read_table: TableReader) ->
     for heading in header.headings:
         if not reasons[heading] and header.find(feature_name(heading)) != heading:
             reasons[heading] = "another column goes by its name"
+        elif not reasons[heading] and _has_twin(header, heading, read_table):
+            reasons[heading] = "two different columns have this heading"
     wanted = {
         feature_name(h): Column(h, Kind.CATEGORY if is_category(h) else Kind.EITHER, heading=h)
         for h, reason in reasons.items()
@@ -209,6 +211,15 @@ def _discover(header: Header, known: ContextColumns, read_table: TableReader) ->
             del cells[name]
     left_out = [(heading, reason) for heading, reason in reasons.items() if reason]
     return Sheet(header.path, known.context(table), cells, disguised, left_out)
+
+
+def _has_twin(header: Header, heading: str, read_table: TableReader) -> bool:
+    if header.headings.count(heading) > 1:
+        try:
+            read_table(header.path, [Column(heading, Kind.CATEGORY, heading=heading)])
+        except TwinColumnsError:
+            return True
+    return False
 
 
 def _cells(table: Table, wanted: Dict[str, Column]) -> Cells:

@@ -25,6 +25,10 @@ TableReader = Callable[[Path, Sequence[Column]], Table]
 Row = Tuple[str, ...]  # a tuple of strings, unlike a list, costs the garbage collector nothing
 
 
+class TwinColumnsError(InputError):
+    """Two columns with one heading hold different values."""
+
+
 def read_csv(path: Path, columns: Sequence[Column]) -> Table:
     """Reads `columns` and ignores the file's others. With none, it reads the header alone."""
     data = read_bytes(path, -1 if columns else HEAD_BYTES)
@@ -44,7 +48,7 @@ def read_csv(path: Path, columns: Sequence[Column]) -> Table:
         cells[name] = to_text(by_place[place])
         for copy in copies:
             if any(row[copy].strip() != row[place].strip() for row in rows):
-                raise InputError(
+                raise TwinColumnsError(
                     f"{path}: columns {place + 1} and {copy + 1} are both {name!r}, but differ. "
                     "Remove or rename one."
                 )

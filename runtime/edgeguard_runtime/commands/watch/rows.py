@@ -45,7 +45,8 @@ class _Rows(NamedTuple):
 def watch_records(job: Job, source: Union[str, Path]) -> Iterator[Event]:
     for path in table_files(source):
         timed = not (job.rate or job.independent_rows)
-        ordered = job.model.window > 1  # otherwise the model takes rows in any order
+        # Without either, the model takes rows in any order.
+        ordered = job.model.window > 1 or job.model.state_width > 0
         records = read_records(path, job.model.features, job.headings, job.read_table, timed)
         if timed and ordered:
             require_times(records, path)

@@ -1,0 +1,1 @@
+"""STAG-GuardNet: coordinated DDoS across EV charging stations."""

@@ -1,19 +1,16 @@
 """VANET-DDoSNet++ on public flow sets: means of three seeds, beside LightGBM with the same past."""
 
-import json
-import multiprocessing
-import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import edgeguard
-from benchmarks.figures import DATA, WORK, meets, print_table
+from benchmarks.figures import DATA, meets, print_table
+from benchmarks.runs import full, on_every_core
 from edgeguard.evaluation.metrics import Metrics
 
 SEEDS = range(3)
@@ -36,13 +33,6 @@ SETS: dict[str, dict[str, Any]] = {
     "ton-iot": {"data": FLOWS / "ton-iot", "independent_rows": True},
     "iot23": {"data": FLOWS / "iot23"},
 }
-
-
-def run(name: str, seed: int) -> Metrics:
-    folder = WORK / f"{name}-{seed}"
-    if (folder / "metrics.json").exists():
-        return json.loads((folder / "metrics.json").read_text())
-    return edgeguard.train("vanet-ddosnet", out=folder, seed=seed, **SETS[name])
 
 
 def merged_f1(metrics: Metrics, group: Callable[[str], str]) -> float:
@@ -80,15 +70,18 @@ FIGURES: list[tuple[str, str, Callable[[Metrics], float], dict[str, float]]] = [
 
 
 def main() -> bool:
-    # These networks are too small to share a step between cores, so each core takes a run.
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        runs = {(name, seed): pool.submit(run, name, seed) for seed in SEEDS for name in SETS}
-    del os.environ["OMP_NUM_THREADS"]
+    train = partial(full, model="vanet-ddosnet")
+    runs = on_every_core(
+        {
+            (n, seed): partial(train, f"{n}-{seed}", seed=seed, **SETS[n])
+            for seed in SEEDS
+            for n in SETS
+        }
+    )
 
     rows, means = [], []
     for name, what, figure, _ in FIGURES:
-        results = [runs[name, seed].result() for seed in SEEDS]
+        results = [runs[name, seed] for seed in SEEDS]
         ours = [figure(each["model"]) for each in results]
         trees = np.mean([figure(each["baselines"]["lightgbm"]) for each in results])
         means.append(float(np.mean(ours)))
@@ -100,7 +93,7 @@ def main() -> bool:
         for (name, what, _, target), mean in zip(FIGURES, means, strict=True)
         if target
     ]
-    largest = max(each.result()["export"]["bytes"] for each in runs.values())
+    largest = max(each["export"]["bytes"] for each in runs.values())
     return all([*met, meets("KB of the largest model.egm", largest / 1000, most=200)])
 
 

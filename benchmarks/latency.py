@@ -33,6 +33,8 @@ CASES = (
     ("dstf-gkan", "paper", sample.mesh, 2),
     ("graphfed", "edge", sample.hosts, 2),
     ("vanet-ddosnet", "edge", sample.flows, 2),
+    ("stag-guardnet", "edge", sample.city, 2),
+    ("vae-transformer", "edge", sample.drive, 2),
 )
 
 
@@ -40,7 +42,14 @@ def plan_of(run: Path) -> Plan:
     """The plan that the run's model.egm was written from."""
     contents = edgeguard.inspect(run)
     names = {key: contents[key] for key in ("name", "features", "edge_features", "classes")}
-    interface = Interface(**names, medians=np.empty(0), window=contents["window"] or 0)
+    interface = Interface(
+        **names,
+        medians=np.empty(0),
+        window=contents["window"] or 0,
+        repeats=contents["data"] == "stations",
+        faults=tuple(contents["fault_classes"]),
+        watched=tuple(contents.get("sensors", ())),
+    )
     recipe = RECIPES[interface.name]
     network = recipe.network(contents["widths"], interface, recipe.Options())
     for layer in list(network.modules()):

@@ -12,7 +12,7 @@ import edgeguard
 from benchmarks.figures import DATA, WORK
 from edgeguard_runtime.modelfile.locate import PRETRAINED
 
-MODELS = ("dstf-gkan", "graphfed", "vanet-ddosnet")
+MODELS = ("dstf-gkan", "graphfed", "vanet-ddosnet", "stag-guardnet", "vae-transformer")
 # Honest traffic that is most like a flood, and too rare among scenes drawn at random.
 _BUSY = (
     "flash-crowd",
@@ -47,6 +47,11 @@ def flow_logs(count: int = 300) -> Path:
     return path.parent
 
 
+def city() -> Path:
+    """Trained on up to day 84, and tested from day 96."""
+    return simulated("city", "stations", seed=1, days=120)
+
+
 def trained(model: str, size: str = "edge", seed: int = 0) -> Path:
     """A run with the default settings, made once. The paper's size is only timed, so is quick."""
     run = WORK / f"{model}-{size}-{seed}"
@@ -72,6 +77,11 @@ def _data(model: str) -> tuple[list[Path], list[Path]]:
         return [captures, brief, *busy, flow_logs()], [
             simulated("unseen-captures", "traffic", seed=2, sites=150)
         ]
+    if model == "stag-guardnet":
+        return [city()], []
+    if model == "vae-transformer":
+        drives = simulated("drives", "vehicle", seed=1, sites=60, seconds=240, attackers=0)
+        return [drives], [simulated("unseen-drives", "vehicle", seed=2, sites=16)]
     return [DATA / "flows" / "cic-ddos2019"], []
 
 

@@ -6,7 +6,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 from onnx import TensorProto, helper
 
-from edgeguard_export.plan.ops import SPLINE_LEVELS, Domain, Kind, Matrix, Op, Plan
+from edgeguard_export.plan.ops import (
+    NORM_EPSILON,
+    SPLINE_LEVELS,
+    Domain,
+    Function,
+    Kind,
+    Matrix,
+    Op,
+    Plan,
+)
 from edgeguard_export.targets.onnx import OnnxWriter
 from edgeguard_runtime.sources.recording import Tick
 
@@ -20,6 +29,10 @@ class Spelling:
     arithmetic: Literal["float", "qdq", "integer"] = "float"
     convolution: Literal["conv", "matmul"] = "conv"
     lstm: Literal["fused", "unrolled"] = "fused"
+    gelu: Literal["fused", "sigmoid"] = "fused"
+    norm: Literal["fused", "parts"] = "fused"
+    distances: Literal["product", "differences"] = "product"
+    cache: Literal["matmul", "reduce"] = "matmul"  # how attention multiplies its small matrices
 
 
 def choices(plan: Plan) -> dict[str, tuple[str, ...]]:
@@ -32,6 +45,10 @@ def choices(plan: Plan) -> dict[str, tuple[str, ...]]:
         "arithmetic": plan.precision == "int8",
         "convolution": Kind.CONVOLUTION in kinds,
         "lstm": Kind.BILSTM in kinds,
+        "gelu": any(op.kind is Kind.UNARY and op.option == Function.GELU for op in plan.ops),
+        "norm": Kind.NORMALISE in kinds,
+        "distances": Kind.AFFINITY in kinds,
+        "cache": Kind.CACHED_ATTENTION in kinds,
     }
     return {field.name: get_args(field.type) for field in fields(Spelling) if matters[field.name]}
 
@@ -90,9 +107,47 @@ class PeerWriter(OnnxWriter):
 
     def serialised(self) -> bytes:
         model = self.model()
-        model.opset_import[0].CopyFrom(helper.make_opsetid("", 17))  # for scatter-add
-        model.ir_version = 8
+        model.opset_import[0].CopyFrom(helper.make_opsetid("", 20))  # for scatter-add and Gelu
+        model.ir_version = 9
         return model.SerializeToString()
+
+    def emit(self, operation: str, *inputs: Any, **attributes: Any) -> str:
+        """At this opset, every reduction takes its axes as an input."""
+        axes = [np.array(attributes.pop("axes"))] if "axes" in attributes else []
+        return super().emit(operation, *inputs, *axes, **attributes)
+
+    def unary(self, op: Op) -> str:
+        if op.option == Function.GELU and self.spelling.gelu == "fused":
+            return self.emit("Gelu", self.value(op.a), approximate="tanh")
+        if op.option != Function.SIGNED_LOG:
+            return super().unary(op)
+        size = self.emit("Log", self.emit("Add", self.emit("Abs", self.value(op.a)), 1.0))
+        return self.emit("Mul", size, self.emit("Sign", self.value(op.a)))
+
+    def normalise(self, op: Op) -> str:
+        """With no guard against FP16."""
+        x = self.value(op.a)
+        if self.spelling.norm == "fused":
+            gain, bias = np.ones(op.width, np.float32), np.zeros(op.width, np.float32)
+            return self.emit("LayerNormalization", x, gain, bias, epsilon=NORM_EPSILON)
+        x = self.emit("Sub", x, self.emit("ReduceMean", x, axes=[1]))
+        variance = self.emit("ReduceMean", self.emit("Mul", x, x), axes=[1])
+        return self.emit("Div", x, self.emit("Sqrt", self.emit("Add", variance, NORM_EPSILON)))
+
+    def closeness(self, places: str) -> str:
+        if self.spelling.distances == "differences":
+            return super().closeness(places)
+        squares = self.emit("ReduceSum", self.emit("Mul", places, places), axes=[1])
+        both = self.emit("Gemm", places, places, squares, alpha=2.0, beta=-1.0, transB=1)
+        return self.emit("Exp", self.emit("Sub", both, self.reshape(squares, 1, -1)))
+
+    def diagonal(self, rows: str) -> tuple[Any, Any]:
+        return np.eye(self.shape.nodes, dtype=np.float32), 1 / max(self.shape.nodes - 1, 1)
+
+    def small_product(self, a: str, b: str, axis: int) -> str:
+        if self.spelling.cache == "matmul":
+            return super().small_product(a, b, axis)
+        return self.emit("ReduceSum", self.emit("Mul", a, b), axes=[axis])
 
     def load(self, op: Op) -> str:
         if op.domain is Domain.EDGES and self.listed:

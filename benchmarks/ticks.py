@@ -10,8 +10,9 @@ from benchmarks.figures import DATA
 from edgeguard.datasets import overlay
 from edgeguard.datasets.wireless import to_recording
 from edgeguard.readers import read_table
-from edgeguard.simulators import traffic, wireless
+from edgeguard.simulators import stations, traffic, vehicle, wireless
 from edgeguard_runtime.detector.traffic import FILE_KEY, Traffic
+from edgeguard_runtime.sources.readings import to_ticks
 from edgeguard_runtime.sources.recording import Tick
 from edgeguard_runtime.sources.records import read_records
 
@@ -41,6 +42,23 @@ def flows(run: Path) -> list[Tick]:
     records = read_records(path, edgeguard.inspect(run)["features"], read_table=read_table)
     whole = records.features[np.isfinite(records.features).all(1)]
     return [{"features": row[None]} for row in whole[-_COUNT:]]
+
+
+def city(run: Path) -> list[Tick]:
+    """Sixty stations, of which those that did not report have their last reading again."""
+    log = stations.simulate_stations(stations.Conditions(days=1), np.random.default_rng(77))
+    latest, ticks = np.zeros((len(log.nodes.distinct), len(log.feature_names)), np.float32), []
+    for tick in to_ticks(log.records(run), None, None).ticks():
+        latest[tick["nodes"]] = tick["features"]
+        ticks.append({"features": latest.copy()})
+    return ticks[-_COUNT:]
+
+
+def drive(run: Path) -> list[Tick]:
+    """Rows of a simulated vehicle, one at a time."""
+    made = vehicle.simulate_fleet(vehicle.Conditions(seconds=60), np.random.default_rng(77))
+    columns = [made.feature_names.index(name) for name in edgeguard.inspect(run)["features"]]
+    return [{"features": row[None].copy()} for row in made.features[-_COUNT:, columns]]
 
 
 def _first_nodes(tick: Tick) -> Tick:

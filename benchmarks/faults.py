@@ -56,12 +56,13 @@ def main() -> bool:
         ]
         for name, m in runs.items()
     }
-    model, teacher, _, flagged = figures["mean"] = np.mean([*figures.values()], 0).tolist()
+    flagged = max(row[-1] for row in figures.values())
+    model, teacher, _, _ = figures["mean"] = np.mean([*figures.values()], 0).tolist()
     rows = [(name, *(f"{x:.3f}" for x in row)) for name, row in figures.items()]
     print_table(("Rotation", "Macro F1", "Teacher", "LightGBM", "Fault-free file flagged"), rows)
     results = [
         meets("macro F1", model, least=0.9),
-        meets("share of the fault-free file flagged", flagged, most=0.05),
+        meets("share of the fault-free file flagged, at worst", flagged, most=0.05),
         meets("macro F1 lost to compression", teacher - model, most=0.01),
         meets("KB of model.egm", max(m["export"]["bytes"] for m in runs.values()) / 1000, most=200),
     ]

@@ -58,8 +58,8 @@ def stations_without_drones() -> Split:
 @cache
 def real_drives() -> Split:
     """As recorded, with nothing injected."""
-    logs = readings.read_logs(KNOWN_DRIVES, Request())
-    return readings.split_logs(logs, UNSEEN_DRIVES, Request(), faults=True)
+    logs = readings.read_logs(KNOWN_DRIVES, Request(), vehicles=True)
+    return readings.split_logs(logs, UNSEEN_DRIVES, Request())
 
 
 @cache

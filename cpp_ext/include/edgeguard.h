@@ -192,7 +192,7 @@ typedef struct eg_recording_results {
   uint8_t* labels;
   uint8_t* alarms;
   uint8_t* stale;  /* for each tick, as in eg_result */
-  uint8_t* faults; /* these two are written only for a model with faults */
+  uint8_t* faults; /* these two are written only for a model with faults, and may be NULL */
   uint8_t* fault_alarms;
 } eg_recording_results;
 

@@ -47,7 +47,7 @@ eg_status judge_all(eg_stream* stream, const eg_recording* recording,
     put(results->outputs, row, result.outputs, tick.node_count, model.output_width);
     put(results->labels, row, result.labels, tick.node_count);
     put(results->alarms, row, result.alarms, tick.node_count);
-    if (model.fault_count) {
+    if (model.fault_count && results->faults && results->fault_alarms) {
       put(results->faults, row, result.faults, tick.node_count);
       put(results->fault_alarms, row, result.fault_alarms, tick.node_count);
     }

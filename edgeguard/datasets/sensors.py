@@ -46,31 +46,33 @@ class Drive(NamedTuple):
 
 def real_drives(path: Path) -> list[Drive]:
     """With the columns that all of them have, and sensors surveyed over all of them."""
-    logs = read_logs([path], Request())
+    logs = read_logs([path], Request(), vehicles=True)
     sheets = [log.sheet for log in logs]
     features, _ = choose_features(sheets, [each.context.rows >= 0 for each in sheets], Request())
-    found = recordings(logs, features, Request(), faults=True)
+    found = recordings(logs, features, Request())
     names = [each.context.senders.distinct if each.context.senders else ["0"] for each in sheets]
     return [*map(Drive, found, names, [survey(found)] * len(found))]
 
 
 def load(paths: Sequence[Path], request: Request) -> tuple[list[Recording], str]:
     """Unlabelled files get injections, sized by the model's training data."""
-    logs = read_logs(paths, request)
+    logs = read_logs(paths, request, vehicles=True)
     assert request.features
-    found = recordings(logs, request.features, request, faults=True)
+    found = recordings(logs, request.features, request)
     sensors = {name: Sensor(*figures) for name, figures in request.notes["sensors"].items()}
     tested = injected(found, sensors, Tampering(), np.random.default_rng([request.seed, 2]))
     return tested, _said(described([log.sheet for log in logs]), found)
 
 
 def split(paths: Sequence[Path], test_paths: Sequence[Path], request: Request) -> Split:
-    real = split_logs(read_logs(paths, request), test_paths, request, faults=True)
+    real = split_logs(read_logs(paths, request, vehicles=True), test_paths, request)
     return with_injections(real, request)
 
 
 def with_injections(real: Split, request: Request, training: Tampering = TRAINING) -> Split:
-    """Each part gets events of its own. Labelled test data stays as it is."""
+    """Each part gets events of its own. Test data with attacks or faults stays as it is."""
+    if not any(each.truth and each.truth.labels.any() for each in real.test):
+        real = replace(real, test=[each._replace(truth=None) for each in real.test])
     spelled = {heading_key(name): name for name in real.train[0].feature_names}
     sensors = survey(real.train, [spelled.get(heading_key(n), n) for n in request.sensors])
     _log.info("Watching %s", ", ".join(sensors))
@@ -86,8 +88,8 @@ def with_injections(real: Split, request: Request, training: Tampering = TRAININ
     placed = joined_truth(attacked, [NORMAL])
     if not placed.attacked.any() or sum(len(each.nodes) for each in train) < _FEWEST_ROWS:
         raise InputError(
-            f"{real.trained_on}: too little to learn from. Training needs {_FEWEST_ROWS} rows, with "
-            "unbroken stretches to inject attacks into. Record for longer."
+            f"There is too little to learn from. Training needs {_FEWEST_ROWS} rows, with normal "
+            "stretches of 50 or more to inject attacks into. Record for longer."
         )
     # A kind that found no place is no class of the model's.
     known = {placed.classes[label] for label in np.unique(placed.labels)}
@@ -128,6 +130,8 @@ def injected(
     """The labelled recordings, and then copies of the others with events in them."""
     bare = [each for each in found if each.truth is None]
     made = [tamper(each, sensors, plan, rng) for each in bare * _copies(bare, _TEST_ROWS)]
+    if made and not any(each.truth and each.truth.labels.any() for each in made):
+        _log.warning("The test data is too short or too sparse for any attack to be injected.")
     return [each for each in found if each.truth] + made
 
 

@@ -12,15 +12,13 @@ from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources import exporters
 from edgeguard_runtime.sources.readings import with_reporter
 from edgeguard_runtime.sources.recording import Recording
-from edgeguard_runtime.sources.records import table_files
-from edgeguard_runtime.sources.roles import Header
+from edgeguard_runtime.sources.records import read_header, table_files
 
 
 def fits(path: Path, request: Request) -> bool:
     """Flows, which go from one address to another, and rows with no order are no such log."""
-    file = table_files(path)[0]
-    flows = Header(file, read_table(file, ()).layout.header).find(*exporters.RECEIVERS)
-    named = with_reporter(file, request.headings, read_table).node
+    header = read_header(table_files(path)[0], read_table)
+    flows, named = header.find(*exporters.RECEIVERS), with_reporter(header, request.headings).node
     return not (request.independent_rows or flows or (request.rate and not named))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeguard.evaluation.metrics import Metrics, area_under, macro_f1, sweep
 from edgeguard.evaluation.runtime import Run
-from edgeguard_runtime.detector.binding import QUIET
+from edgeguard_runtime.detector.binding import QUIET, RAISED
 
 PROMPT_S = 2.0
 SIZE_STEPS = (0, 0.125, 0.25, 0.375, 0.5, 0.75, 1, 2, np.inf)  # standard deviations
@@ -27,7 +27,8 @@ class Events(NamedTuple):
 
 
 def find_events(run: Run) -> Events:
-    """An event is caught at its first row with the alarm on."""
+    """An event is caught when an alarm rises in it, or is on from an attack just before. A false
+    alarm that was already on catches nothing."""
     truth, recordings = run.truth(), run.recordings
     files = np.repeat(np.arange(len(recordings)), [len(each.nodes) for each in recordings])
     nodes = np.concatenate([each.nodes for each in recordings])
@@ -40,7 +41,9 @@ def find_events(run: Run) -> Events:
     bounds = np.flatnonzero(first | np.append(True, np.diff(labels) != 0))
     lengths, chosen = np.diff(bounds, append=len(labels)), attacked[bounds]
     starts, stops = bounds[chosen], (bounds + lengths)[chosen]
-    rises = np.append(np.flatnonzero(alarms != QUIET), len(labels))
+    follows = np.roll(attacked, 1) & (np.roll(labels, 1) != labels) & ~first
+    rising = (alarms == RAISED) | (follows & (alarms != QUIET))
+    rises = np.append(np.flatnonzero(rising), len(labels))
     rise = rises[np.searchsorted(rises, starts)]
     caught, seconds = rise < stops, times[np.minimum(rise, stops - 1)] - times[starts]
     after_clean = (~first[bounds] & (np.roll(labels[bounds], 1) == 0))[chosen]

@@ -11,7 +11,7 @@ from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.cells import Text
 from edgeguard_runtime.sources.columns import Column, Kind
 from edgeguard_runtime.sources.readings import SIZE, Reports
-from edgeguard_runtime.sources.records import table_files
+from edgeguard_runtime.sources.records import read_header, table_files
 from edgeguard_runtime.sources.roles import Header
 
 _PLACES = (
@@ -38,7 +38,7 @@ def write_reports(reports: Reports, node: str, path: Path) -> None:
 def read_profiles(path: Path) -> list[Profile]:
     """Each table has times in its first column, and a column of load for each station. A table in
     the same folder may give their latitude and longitude."""
-    headers = [Header(file, read_table(file, ()).layout.header) for file in table_files(path)]
+    headers = [read_header(file, read_table) for file in table_files(path)]
     maps = [header for header in headers if header.find("latitude", "lat")]
     places: dict[str, np.ndarray] = {}
     for table in (read_table(header.path, _PLACES) for header in maps):

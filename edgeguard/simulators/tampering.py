@@ -55,7 +55,10 @@ def survey(recordings: list[Recording], names: Sequence[str] = ()) -> dict[str, 
         raise InputError(f"There is no sensor {name!r}. Choose from: {', '.join(features)}.")
     values = np.concatenate([r.features[np.argsort(r.nodes, kind="stable")] for r in recordings])
     if not names:
-        rises, falls = ((way * np.diff(values, axis=0) > 0).mean(0) for way in (1, -1))
+        steps = (np.diff(column[np.isfinite(column)]) for column in values.T)
+        rises, falls = np.transpose(
+            [[(x > 0).sum(), (x < 0).sum()] / np.maximum(len(x), 1) for x in steps]
+        )
         # A counter only rises, and a category has no size.
         changes = (rises + falls) * (falls > rises / 50) * ["=" not in name for name in features]
         fast = np.flatnonzero(changes >= min(_LIVELY, 0.6 * changes.max()))
@@ -116,8 +119,9 @@ class _Series:
             if after > len(self.real) or self._taken[after] > self._taken[before]:
                 continue
             for card in np.argsort(used)[:_MOST_TRIES]:
-                if size := self._inject(*cards[card], span, limits, wild):
-                    events.append((cards[card][0], span, size))
+                kind, sensor = cards[card]
+                if size := self._inject(kind, sensor, span, limits, wild):
+                    events.append((kind, span, size))
                     used[card] += 1
                     start = (
                         span.stop + plan.gaps[0] + int(rng.exponential(plan.gaps[1] - plan.gaps[0]))
@@ -148,8 +152,12 @@ class _Series:
 
         change = np.round(change / sensor.resolution) * sensor.resolution
         change = change.clip(np.minimum(sensor.low - real, 0), np.maximum(sensor.high - real, 0))
-        changed = np.abs(change) > 0
-        if not (changed[0] or ramp) or changed.mean() < _LEAST_CHANGED or np.isnan(change).any():
+        # A missing reading stays so. The event begins with the first one that is there.
+        change = np.nan_to_num(change)
+        changed, known = change != 0, np.isfinite(real)
+        if not (changed[known.argmax()] or ramp) or changed.sum() < max(
+            _LEAST_CHANGED * known.sum(), 1
+        ):
             return 0.0
         size = float(np.sqrt(np.square(change[changed]).mean())) / sensor.spread
         if not low <= size <= high:
@@ -168,8 +176,9 @@ class _Series:
         longest = min(_REPLAY_DELAYS[1], span.start)
         delays = self._rng.integers(_REPLAY_DELAYS[0], longest + 1, _REPLAY_TRIES)
         earlier = self.real[np.arange(span.start, span.stop) - delays[:, None], column]
-        distances = np.sqrt(np.square(earlier - self.real[span, column]).mean(1))
-        return int(delays[np.nan_to_num(np.abs(distances - amount), nan=np.inf).argmin()])
+        squares = np.square(earlier - self.real[span, column])
+        distances = np.sqrt(np.nansum(squares, 1) / np.isfinite(squares).sum(1).clip(1))
+        return int(delays[np.abs(distances - amount).argmin()])
 
     def _adversarial(self, kind: str, size: float, column: int, span: slice) -> np.ndarray:
         """What raises a forecaster's error, found in one step or several. Its RMS is 1."""

@@ -84,11 +84,8 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
     """A model's names and statistics, from its training data alone."""
     truth = joined_truth(recordings, [NORMAL])
     seen = [truth.classes[label] for label in np.unique(truth.labels)]
-    if len(seen) > 1 and NORMAL not in seen:
-        raise InputError(
-            f"None of the labels means that nothing is wrong: {', '.join(seen[:20])}. "
-            "Name that class 'normal' or 'benign', or add a recording of it."
-        )
+    if len(seen) > 1:
+        require_normal(seen)
     faults = sorted(set(seen) & set(truth.faults))
     if len(seen) - len(faults) < 2:
         raise InputError(
@@ -105,6 +102,14 @@ def describe(name: str, recordings: list[Recording]) -> Interface:
         statistics.mode(recording.period for recording in recordings),
         faults=(NORMAL, *faults) if faults else (),
     )
+
+
+def require_normal(labels: list[str]) -> None:
+    if NORMAL not in labels:
+        raise InputError(
+            f"None of the labels means that nothing is wrong: {', '.join(labels[:20])}. "
+            "Name that class 'normal' or 'benign', or add a recording of it."
+        )
 
 
 def input_quantiles(recordings: list[Recording], shares: list[float]) -> np.ndarray:

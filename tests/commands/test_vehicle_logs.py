@@ -175,4 +175,4 @@ def test_the_papers_labels_and_prognoses_are_no_inputs(tmp_path):
     edgeguard.train("vae-gru", written(frame, drive), tmp_path / "run", settings=INSTANT)
     contents = edgeguard.inspect(tmp_path / "run")
     assert set(contents["features"]) <= set(frame.columns[1:25])
-    assert contents["fault_classes"][:2] == ["normal", "2"]
+    assert contents["fault_classes"][:2] == ["normal", "2 fault"]

@@ -146,7 +146,7 @@ def test_a_class_column_is_no_feature_when_the_binary_one_is_chosen(read):
 def test_chosen_columns(read):
     records = read("when_ms,car,y,T\n1500,007,ok,3\n", headings=Headings("when ms", "CAR", "y"))
     assert (records.times.tolist(), records.senders.cells()) == ([1.5], ["007"])
-    assert (records.labels.cells(), records.feature_names) == (["ok"], ["T"])
+    assert (records.labels.cells(), records.feature_names) == (["normal"], ["T"])
     with pytest.raises(InputError, match=r"no column 'truck'\. Give --node one of"):
         read(CLEAN, headings=Headings(node="truck"))
 

@@ -40,7 +40,7 @@ def with_borrowed_wander(
     """Adds to each sensor its slow movement in one of the `calm` stretches, each [ticks, features].
     With few real faults, a network would otherwise learn each one's temperature curve by heart."""
     features, ticks = recording.features.copy(), recording.row_ticks
-    for column, chosen in enumerate(rng.integers(len(calm), size=features.shape[1])):
+    for column, chosen in enumerate(rng.integers(len(calm), size=len(features.T)).tolist()):
         slow = uniform_filter1d(calm[chosen][:, column].astype(np.float64), _SMOOTHING_TICKS)
         there_and_back = np.append(slow, slow[::-1]) - slow.mean()
         borrowed = there_and_back.take(ticks + rng.integers(2 * len(slow)), mode="wrap")

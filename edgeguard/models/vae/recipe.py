@@ -77,7 +77,7 @@ class VaeTransformerRecipe(SequenceRecipe):
         baseline_trees=20,
     )
     rule = Rule(warmup_ticks=8)
-    highest_alarm_level = 5
+    highest_alarm_level = 3
     judged_by = "macro_f1"
     settling_ticks = WINDOW
     ticks = 2 * WINDOW

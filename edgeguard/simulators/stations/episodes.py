@@ -45,7 +45,7 @@ def draw_episodes(city: City, attacked: float, rng: np.random.Generator) -> Epis
         left, failures = attacked * share / sum(_SHARES.values()) * made.labels.size, 0
         while left > 0 and failures < _MOST_FAILURES:
             ticks, stations = (
-                place(6, 24, rng.integers(1, 3)) if label == _COORDINATED else place(3, 18)
+                place(6, 24, int(rng.integers(1, 3))) if label == _COORDINATED else place(3, 18)
             )
             if made.labels[max(0, ticks.start - 1) : ticks.stop + 1, stations].any():
                 failures += 1

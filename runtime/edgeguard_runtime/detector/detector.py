@@ -15,7 +15,7 @@ from edgeguard_runtime.detector.coerce import as_ids, as_rows, as_seconds, node_
 from edgeguard_runtime.detector.examples import typical_ticks
 from edgeguard_runtime.detector.model import Model, load_model
 from edgeguard_runtime.detector.result import Result
-from edgeguard_runtime.detector.stream import Stream, Verdicts, capacity_for, default_capacity
+from edgeguard_runtime.detector.stream import Stream, Verdicts, capacity_for
 from edgeguard_runtime.errors import BackendError, EdgeGuardError, InputError
 from edgeguard_runtime.modelfile.locate import ModelName
 from edgeguard_runtime.sources.recording import Recording, Tick
@@ -43,7 +43,7 @@ class Detector:
         self,
         model: Union[ModelName, Model],
         backend: str = "native",
-        max_nodes: Optional[int] = None,
+        max_nodes: int = binding.DEFAULT_MAX_NODES,
         max_edges: Optional[int] = None,
         period: Optional[float] = None,
     ) -> None:
@@ -59,8 +59,7 @@ class Detector:
         self._row = ctypes.create_string_buffer(self._row_layout.size)
 
         self.self_test_error = self._run_self_test()
-        capacity = default_capacity(self.model) if max_nodes is None else max_nodes
-        self._use(Stream(self.model, capacity, max_edges, period or 0.0))
+        self._use(Stream(self.model, max_nodes, max_edges, period or 0.0))
 
     @property
     def features(self) -> List[str]:

@@ -8,7 +8,6 @@ from typing import Any, Iterable, List, NamedTuple, Optional, Set, Tuple
 import numpy as np
 
 from edgeguard_runtime.detector.binding import (
-    DEFAULT_MAX_NODES,
     VERDICT,
     call,
     lib,
@@ -20,7 +19,6 @@ from edgeguard_runtime.errors import InputError
 from edgeguard_runtime.sources.recording import Recording, Tick
 
 _REMEMBERED_NODES = 8192
-_LARGE_STATE, _FEW_NODES = 1024, 64
 _ROWS_FOR_A_THREAD, _MOST_THREADS = 2000, 16
 
 
@@ -141,13 +139,6 @@ class Stream:
         ]
         struct = (ctypes.c_size_t * 8)(ticks, *(array.ctypes.data for array in arrays))
         call(function, self.handle, struct, pointers(*results))
-
-
-def default_capacity(model: Model) -> int:
-    """Fewer nodes if each one's state is large, but room for twice as many as in training."""
-    if model.state_width < _LARGE_STATE or "typical_nodes" not in model.notes:
-        return DEFAULT_MAX_NODES
-    return max(_FEW_NODES, 2 * model.notes["typical_nodes"])
 
 
 def capacity_for(ticks: Iterable[Tick]) -> Tuple[int, int]:

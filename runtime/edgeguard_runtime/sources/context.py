@@ -82,11 +82,11 @@ class ContextColumns:
         """The label columns, the most telling first."""
         if not self.labels or self.labels[0] not in table.text:
             return []
-        normal = _classes(table, self.labels).where(NORMAL.__eq__)
-        found = list(self.labels)
+        found = [heading for heading in self.labels if heading in table.text]
+        normal = _classes(table, found).where(NORMAL.__eq__)
         for heading in self.maybe_labels:
             if heading in table.text and heading not in found:
-                agrees = _classes(table, [heading, *self.labels]).where(NORMAL.__eq__) == normal
+                agrees = _classes(table, [heading, *found]).where(NORMAL.__eq__) == normal
                 # Where all rows are one named attack, any column of words would agree.
                 if agrees.all() and (normal.any() or is_binary(table.text[found[0]].distinct)):
                     found.append(heading)

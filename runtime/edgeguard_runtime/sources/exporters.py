@@ -38,7 +38,7 @@ NOT_FEATURES = {
     TIMESTAMP: (*STARTS, "flow.end", "stime", "ltime"),
     DISGUISE: (
         "Inbound", "Attempted Category", "local_orig", "local_resp", "flow.alerted", "changepoint",
-        "Scenario", "subcategory", "RUL", "TTF", "Component_Health_Score", "attack_size",
+        "Scenario", "subcategory", "attack_size",
     ),
     SEQUENCE: ("tcp.ack", "tcp.ack_raw", "stcpb", "dtcpb"),
     FREE_TEXT: (

@@ -8,7 +8,8 @@ from edgeguard_runtime.sources.numerals import is_missing, plain_integer
 from edgeguard_runtime.sources.recording import NORMAL
 
 _NORMAL = re.compile(
-    r"(normal|benign|legitimate)([ _-]?(traffic|final))?|no[ _-]?attack|none|no|false|0"
+    r"(normal|benign|legitimate)([ _-]?(traffic|final))?|no[ _-]?(attack|fault|failure)"
+    r"|ok|healthy|nominal|good|none|no|false|0"
 )
 _JUST_ATTACK = ("1", "true", "yes", "attack", "malicious", "anomaly", "anomalous", "abnormal")
 

@@ -65,7 +65,8 @@ class Recording(NamedTuple):
     def seconds(self) -> float:
         """How long it watched; 0 if that is not known."""
         if self.period:
-            return self.tick_count * self.period
+            span = np.ptp(self.times) if self.tick_count else 0  # NaN without times
+            return float(np.fmin(self.tick_count * self.period, span + self.period))
         return float(np.nansum(np.minimum(np.diff(self.times), _LONGEST_WAIT_S)))
 
     @property

@@ -31,6 +31,7 @@ __all__ = [
     "Sheet",
     "files_in",
     "is_table",
+    "read_header",
     "read_records",
     "read_sheet",
     "require_times",
@@ -120,6 +121,10 @@ def read_records(
     return sheet._replace(left_out=sheet.left_out + left_out).records(found)
 
 
+def read_header(path: Path, read_table: TableReader = read_csv) -> Header:
+    return Header(path, read_table(path, ()).layout.header)
+
+
 def read_sheet(
     path: Path,
     features: Optional[Sequence[str]],
@@ -127,7 +132,7 @@ def read_sheet(
     read_table: TableReader,
     timed: bool,
 ) -> Sheet:
-    header = Header(path, read_table(path, ()).layout.header)
+    header = read_header(path, read_table)
     known = ContextColumns(header, headings, timed)
     if features is None:
         return _discover(header, known, read_table)

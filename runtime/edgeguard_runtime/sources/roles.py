@@ -10,8 +10,7 @@ from edgeguard_runtime.sources.columns import NODE, heading_key
 
 LABELS = (
     "detailed-label", "attack_type", "attack_cat", "attack_name", "label", "attack",
-    "attack_label", "is_attack", "anomaly", "is_anomaly", "attack_state", "fault_type", "fault",
-    "maintenance_type", "failure_probability",
+    "attack_label", "is_attack", "anomaly", "is_anomaly", "attack_state",
 )  # fmt: skip
 # Beside one of those, these are labels only if they agree with it on what is normal.
 MAYBE_LABELS = ("type", "category", "class")

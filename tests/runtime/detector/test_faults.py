@@ -72,6 +72,10 @@ def test_a_fault_that_is_called_an_attack_is_a_false_positive():
     assert figures["confusion"] == [[1, 0, 0, 1], [0, 1, 0, 0], [0, 1, 1, 0], [0] * 4]
 
 
+def test_an_alarm_that_was_already_on_catches_nothing():
+    assert measured([ATTACK] * 12, [0] * 8 + [1] * 4)["events"]["caught"] == 0
+
+
 def test_events_are_timed_from_their_first_row():
     faint = [0.9, -9, -9]
     rows = [QUIET] * 9 + [ATTACK] * 3 + [QUIET] * 9 + [faint] * 8 + [QUIET] * 9 + [QUIET] * 2

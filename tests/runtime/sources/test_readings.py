@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from edgeguard import InputError
-from edgeguard_runtime.sources.readings import to_ticks, with_reporter
-from edgeguard_runtime.sources.records import read_records
+from edgeguard_runtime.sources.readings import in_turn, to_ticks, with_reporter
+from edgeguard_runtime.sources.records import read_header, read_records
 from edgeguard_runtime.sources.roles import Headings
-from edgeguard_runtime.sources.table import read_csv
 
 BMW = Path(__file__).resolve().parents[4] / "shared/data/sensors/bmw-i3/TripB05.csv.gz"
 
@@ -18,9 +17,9 @@ def ticks_of(tmp_path, rows, header="time,station", rate=None, tick=None):
         "\n".join([f"{header},load", *(f"{row},{n % 7}" for n, row in enumerate(rows))]) + "\n"
     )
     records = read_records(
-        path, ["load"], with_reporter(path, Headings(), read_csv), timed=not rate
+        path, ["load"], with_reporter(read_header(path), Headings()), timed=not rate
     )
-    recording = to_ticks(records, rate, tick)
+    recording = to_ticks(in_turn(records, rate), rate, tick)
     names = np.array(records.senders.distinct if records.senders else ["-"])
     return ["".join(names[each["nodes"]]) for each in recording.ticks()], recording
 
@@ -45,9 +44,27 @@ def test_no_row_is_lost_to_a_long_tick(tmp_path):
     assert ticks_of(tmp_path, ["0,a", "1,b", "2,a", "3,a"], tick=60)[0] == ["ab", "a", "a"]
 
 
-def test_a_rate_is_each_nodes(tmp_path):
-    ticks, recording = ticks_of(tmp_path, "ababab", header="vehicle", rate=10)
+@pytest.mark.parametrize("rows", ["ababab", "aaabbb"])
+def test_a_rate_is_each_nodes(tmp_path, rows):
+    ticks, recording = ticks_of(tmp_path, rows, header="vehicle", rate=10)
     assert (ticks, recording.times.tolist()) == (["ab"] * 3, [0, 0.1, 0.2])
+
+
+def test_a_row_that_is_there_twice_is_dropped(tmp_path, caplog):
+    (tmp_path / "log.csv").write_text("time,node,x\n0,a,1\n0,b,1\n0,a,1\n9,a,2\n9,b,\n9,b,\n")
+    assert in_turn(read_records(tmp_path / "log.csv"), None).rows.tolist() == [0, 1, 3, 4]
+    assert "repeat the one before: 2" in caplog.text
+
+
+def test_a_station_that_reports_far_more_often_is_named(tmp_path):
+    rows = [f"{t},{name}" for t in range(0, 3000, 30) for name in ("abc" if t % 600 == 0 else "c")]
+    with pytest.raises(InputError, match="'c' reports every 30 s, but the others every 600 s"):
+        ticks_of(tmp_path, rows)
+
+
+def test_a_vehicles_log_may_name_its_charger(tmp_path):
+    (tmp_path / "log.csv").write_text("time,charger_id,vehicle\n")
+    assert with_reporter(read_header(tmp_path / "log.csv"), Headings(), True).node == "vehicle"
 
 
 def test_rows_of_unnamed_stations_are_not_taken_for_one(tmp_path):
@@ -62,12 +79,12 @@ def test_rows_of_unnamed_stations_are_not_taken_for_one(tmp_path):
         ("Charger,VIN", "Charger"),
         ("vehicle_speed,Vehicle No", "Vehicle No"),
         ("station_load,device", "device"),
-        ("speed,station_load", None),
+        ("CP,EV,station_load", None),
     ],
 )
 def test_who_reports(tmp_path, header, found):
     (tmp_path / "log.csv").write_text(f"time,{header}\n")
-    assert with_reporter(tmp_path / "log.csv", Headings(), read_csv).node == found
+    assert with_reporter(read_header(tmp_path / "log.csv"), Headings()).node == found
 
 
 @pytest.mark.skipif(not BMW.exists(), reason="the BMW drives are not at hand")

@@ -20,8 +20,8 @@ from edgeguard_runtime.detector import Detector
 from edgeguard_runtime.detector.binding import QUIET, RAISED
 from edgeguard_runtime.detector.model import Model
 from edgeguard_runtime.detector.stream import Verdicts, recording_capacity
-from edgeguard_runtime.sources.readings import require_order, to_ticks, with_reporter
-from edgeguard_runtime.sources.records import Records, read_records, table_files
+from edgeguard_runtime.sources.readings import in_turn, require_order, to_ticks, with_reporter
+from edgeguard_runtime.sources.records import Records, read_header, read_records, table_files
 
 _ROWS_AT_ONCE = 10_000  # that are turned into Python objects
 _RATE_TOLERANCE = 1.5  # as in the stream
@@ -31,10 +31,12 @@ _log = logging.getLogger("edgeguard")
 
 def watch_readings(job: Job, source: Union[str, Path]) -> Iterator[Event]:
     for path in table_files(source):
-        headings = with_reporter(path, job.headings, job.read_table)
+        headings = with_reporter(
+            read_header(path, job.read_table), job.headings, job.model.notes["data"] == "sensors"
+        )
         records = read_records(path, job.model.features, headings, job.read_table, not job.rate)
         require_order(path, records.times, job.rate, job.independent_rows)
-        yield from watch_log(job, records)
+        yield from watch_log(job, in_turn(records, job.rate))
 
 
 def watch_log(job: Job, records: Records) -> Iterator[Event]:

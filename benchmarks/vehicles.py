@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -96,15 +97,17 @@ def _left_out() -> None:
     )
 
 
-def main() -> bool:
+def brief_runs() -> dict[str, Callable[[], Metrics]]:
     variants = {name: ablations.job(MODEL, name, model=name) for name in _VARIANTS[1:]}
     variants = {MODEL: ablations.job(MODEL, ablations.WHOLE), **variants}
     blind = {
         a: ablations.job(MODEL, f"no {a}", make_split=partial(splits.drives, a)) for a in ATTACKS
     }
-    runs = on_every_core(
-        {RUN: on_real_drives, "shipped": partial(trained, MODEL), **variants, **blind}
-    )
+    return variants | blind
+
+
+def main() -> bool:
+    runs = on_every_core({RUN: on_real_drives, "shipped": partial(trained, MODEL), **brief_runs()})
     metrics, shipped = runs[RUN], json.loads((runs["shipped"] / "metrics.json").read_text())
     model, events = metrics["model"], metrics["model"]["events"]
 

@@ -20,8 +20,9 @@ extern "C" {
 #define EG_MAX_MODEL_BYTES (64 << 20)
 #define EG_MAX_NODES (1 << 20)
 #define EG_MAX_EDGES (1 << 24)
-#define EG_MAX_AFFINITY_NODES 4096 /* of a model that compares every pair, as stag-guardnet does \
-                                    */
+#define EG_MAX_AFFINITY_NODES                                        \
+  4096 /* of a model that compares every pair, as stag-guardnet does \
+        */
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 

@@ -51,6 +51,7 @@ enum Kind : uint32_t {
   kCachedAttention,
   kAffinity,
   kAggregate,
+  kDenseAgain,  // only in files: a kDense with an earlier one's matrix
   kKindCount
 };
 

@@ -43,6 +43,7 @@ constexpr Signature kSignatures[kKindCount] = {
     /* kCachedAttention */ {kNodes, kOwnDomain, kAbsent, kOwnDomain, kMaxHeads},
     /* kAffinity */ {kNodes, kEveryNode, kOwnDomain, kOwnDomain, 1},
     /* kAggregate */ {kNodes, kEveryNode, kOwnDomain, kOwnDomain, 1},
+    /* kDenseAgain */ {kDomainCount, kOwnDomain, kAbsent, kOwnDomain, 2},
 };
 
 Columns read_columns(Cursor& cursor, Place place, Domain domain, const Plan& plan) {
@@ -63,6 +64,16 @@ bool read_cache(Cursor& cursor, uint32_t state_width, Op& op) {
   op.cache_steps = int(steps);
   op.cache_offset = int(state_width - from_end);
   return from_end <= state_width && from_end >= 2 * steps * op.out.count;
+}
+
+// `op` lies in the plan's array, so all before it have been read.
+bool share_matrix(Cursor& cursor, const Plan& plan, Op& op) {
+  const Array<uint32_t> number = cursor.array<uint32_t>(1);
+  if (!cursor.ok() || number[0] >= size_t(&op - plan.ops)) return false;
+  const Op& first = plan.ops[number[0]];
+  op.kind = kDense;
+  op.matrix = first.matrix;
+  return first.kind == kDense && first.a.count == op.a.count && first.out.count == op.out.count;
 }
 
 // Reads what follows the operands, and returns whether the operands' widths suit the operation.
@@ -87,6 +98,7 @@ bool read_parameters(Cursor& cursor, eg_model& model, Op& op) {
       return in == out;
     case kBinary: return in == out && op.b.count == out;
     case kDense: return read_matrix(cursor, {out, kDenseBlock, 1, in}, model, op.matrix);
+    case kDenseAgain: return share_matrix(cursor, model.plan, op);
     case kSpline: {
       op.constants = cursor.finite(2).data;
       const Array<uint32_t> functions = cursor.array<uint32_t>(1);
@@ -176,12 +188,12 @@ void read_plan(Cursor& cursor, eg_model& model) {
   }
   Op* ops = model.heap.take<Op>(plan.op_count);
   if (!cursor.require(ops, "out of memory")) return;
+  plan.ops = ops;
   for (uint32_t i = 0; i < plan.op_count && cursor.ok(); ++i) {
     read_op(cursor, model, ops[i]);
     cursor.require(ops[i].starts_stage || (i > 0 && ops[i].domain == ops[i - 1].domain),
                    "a stage mixes domains");
   }
-  plan.ops = ops;
 }
 
 }  // namespace eg

@@ -103,7 +103,7 @@ def with_injections(real: Split, request: Request, training: Tampering = TRAININ
         validation, _VALIDATION_ROWS
     )
     if own_attacks or own_faults:
-        plans = plans[:1] + [_NOTHING] * 2 * (not own_attacks)
+        plans = plans[:1] if own_attacks else plans[:3] + [_NOTHING] * 5
     validation = [tamper(each, sensors, plan, rngs[1]) for plan in plans for each in validation]
     doubts = []
     if any(each.truth is None for each in real.train):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeguard_runtime.sources.recording import Truth
+from edgeguard_runtime.sources.recording import FLATLINE, Truth, tells_of_faults
 
 Metrics = dict[str, Any]
 
@@ -62,7 +62,11 @@ def choose_thresholds(
     if "faults" not in outputs:
         return Thresholds(attack)
     scores = attack_scores(outputs["faults"])
-    return Thresholds(attack, choose_threshold(scores, truth.faulty, FALSE_FAULT_BUDGET))
+    if truth.marks is not None and set(truth.faults) - {FLATLINE}:
+        rows = tells_of_faults(truth.marks)
+        scores, truth = scores[rows], truth.take(rows)
+    # A few faults make a poor guide, so none is ever flagged that is less likely than not.
+    return Thresholds(attack, max(0.5, choose_threshold(scores, truth.faulty, FALSE_FAULT_BUDGET)))
 
 
 def flag(outputs: Mapping[str, np.ndarray], thresholds: Thresholds) -> Prediction:

@@ -13,7 +13,15 @@ import numpy as np
 
 from edgeguard.simulators.forecaster import Forecaster
 from edgeguard_runtime.errors import InputError
-from edgeguard_runtime.sources.recording import FLATLINE, NORMAL, Recording, Truth
+from edgeguard_runtime.sources.recording import (
+    COVERED,
+    DISTURBED,
+    FLATLINE,
+    JUMPED,
+    NORMAL,
+    Recording,
+    Truth,
+)
 
 ATTACKS = ("fgsm", "pgd", "replay", "mitm", "message")
 KINDS = (*ATTACKS, FLATLINE)
@@ -103,7 +111,9 @@ class _Series:
     def marks(self) -> np.ndarray:
         """As in `Truth`."""
         steps = np.abs(np.diff(self.sent - self.real, axis=0, prepend=0))
-        return self._covered + 2 * (steps > [_JUMP * sensor.spread for sensor in self._sensors])
+        jumped = steps > [_JUMP * sensor.spread for sensor in self._sensors]
+        disturbed = np.logical_or.accumulate(self._covered.any(1, keepdims=True))
+        return COVERED * self._covered + JUMPED * jumped + DISTURBED * disturbed
 
     def fill(self, plan: Tampering) -> list[tuple[str, slice, float]]:
         """At each place, the pair of kind and sensor that has been used least and can be seen."""

@@ -28,7 +28,7 @@ class Recipe(ABC):
     highest_alarm_level: ClassVar[float] = 200  # above it, true alarms would come too late
     # After an attack, scores take this long to fall. Thresholds are set on the other rows.
     settling_ticks: ClassVar[int] = 0
-    judged_by: ClassVar[str] = "f1"  # the figure that compression must keep
+    judged_by: str = "f1"  # the figure that compression must keep
     paper: ClassVar[Widths]
     edge: ClassVar[Widths]
     coordinates: ClassVar[tuple[str, ...]] = ()  # features that say where, and are no evidence

@@ -104,6 +104,9 @@ def plain(function):
 WEIGHTED = {
     "dense": lambda a, b: Network(of_nodes, Dense(a, b)),
     "dense with relu": lambda a, b: Network(of_nodes, Dense(a, b, relu=True)),
+    "one dense layer twice": lambda a, b: Network(
+        lambda x, e, graph, layer: layer(x) * layer(-x), Dense(a, b)
+    ),
     "dense on edges": lambda a, b: Network(of_edges, Dense(a, b), SumEdges()),
     "spline": lambda a, b: Network(spline, kan(a, b)),
     "refined spline": lambda a, b: Network(spline, kan(a, b, 1 + a % 3)),

@@ -11,10 +11,9 @@ from edgeguard.models.vae.encoders import Attend, Gru, Lstm
 from edgeguard.models.vae.jumps import Jumps
 from edgeguard.models.vae.options import Options
 from edgeguard.models.vae.relations import Relations
-from edgeguard.models.vae.trends import Trends
+from edgeguard.models.vae.trends import Trends, has_trends
 from edgeguard_export.layers import LSTM, Dense, Graph, LayerNorm, Width
 from edgeguard_export.targets.egm import Interface
-from edgeguard_runtime.sources.recording import FLATLINE
 
 LAYERS, HALF = (1, 2), 16
 _CRITIC_WIDTH = 32
@@ -41,8 +40,7 @@ class Vae(nn.Module):
         self.feed = nn.ModuleList(_two_layers(model, widths[f"feed{n}"], model) for n in LAYERS)
         self.summary = LSTM(model, summary) if options.summary else None
         encoded = [model, summary] if options.summary else [model]
-        real_faults = set(interface.faults[1:]) - {FLATLINE}
-        self.trends = Trends(self.watched) if options.trends and real_faults else None
+        self.trends = Trends(self.watched) if has_trends(interface, options) else None
         self.cyber, self.log_variance = Dense([*encoded], HALF), Dense([*encoded], 2 * HALF)
         self.physical = Dense(self.trends.width if self.trends else [*encoded], HALF)
         self.blame = Dense([*encoded], self.watched)

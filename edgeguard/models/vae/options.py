@@ -16,7 +16,8 @@ class Options:
     anomaly: bool = True  # the reconstruction error flags a tick too
     groups: str = ""  # of related sensors, as "a,b,c;d,e"; by default found from correlations
 
-    reconstruction: float = 0.03  # weights in the loss
+    attack: float = 1.0  # weights in the loss
+    reconstruction: float = 0.03
     sensor: float = 1.0
     jump: float = 3.0
     relation: float = 1.0
@@ -28,6 +29,7 @@ class Options:
     domain: float = 0.01
     adversarial: float = 0.01  # of vae-gan
     sparsity: float = 1e-5
+    trend_sparsity: float = 1e-3
 
     drift: bool = True  # training scales and shifts the sensors
     gain: float = 0.1  # the most that it scales one with a true zero, as a logarithm

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import nll_loss, softplus
 
 from edgeguard.compression.prune import group_sparsity
 from edgeguard.evaluation.damage import with_missing
@@ -17,6 +18,7 @@ from edgeguard.models.vae.drift import Drift, calm_stretches, with_borrowed_wand
 from edgeguard.models.vae.encoders import WINDOW
 from edgeguard.models.vae.network import Vae, VaeGan, VaeGru, VaeLstm
 from edgeguard.models.vae.options import Options
+from edgeguard.models.vae.trends import Trends, has_trends
 from edgeguard.training.batches import Batch, Outputs
 from edgeguard.training.dataset import Dataset
 from edgeguard.training.muon import Muon
@@ -25,7 +27,7 @@ from edgeguard.training.sequences import SequenceRecipe
 from edgeguard.training.settings import Schedule, Settings
 from edgeguard.training.split import Split
 from edgeguard_export.targets.egm import Interface, Rule
-from edgeguard_runtime.sources.recording import Recording
+from edgeguard_runtime.sources.recording import Recording, tells_of_faults
 
 _GAP_TICKS = (8, 128)
 _IDLE_TICKS = 1 << 16  # in a fleet, each vehicle's row may come as a tick of its own
@@ -100,6 +102,10 @@ class VaeTransformerRecipe(SequenceRecipe):
         self._drift = Drift(files, np.isin(features, interface.watched), options.gain)
         faulty = any(each.truth and each.truth.faulty.any() for each in self._recordings)
         self._calm = calm_stretches(self._recordings) if faulty else []
+        if has_trends(interface, options):
+            self.judged_by = (
+                "f1"  # the trends are never pruned, so compression can only cost attacks
+            )
 
     @classmethod
     def adapt(cls, interface: Interface, split: Split) -> Interface:
@@ -114,63 +120,21 @@ class VaeTransformerRecipe(SequenceRecipe):
         )
 
     def losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        options, classes = self.options, len(self.interface.classes)
-        fault = (batch.labels - classes + 1).clamp(min=0)
+        """Each term's weight is the option of its name."""
+        fault = (batch.labels - len(self.interface.classes) + 1).clamp(min=0)
         fault = fault * (fault < len(self.interface.faults))
         attack = batch.labels * (fault == 0)
-        cyber, physical, real = outputs["cyber"], outputs["physical"], attack == 0
-        target, rebuilt = outputs["_target"], outputs["_rebuilt"]
-        normal, types = outputs["probabilities"].split([1, classes - 1], 1)
-        any_attack = types.sum(1, keepdim=True)
-        typed = self.cross_entropy(
-            torch.cat([normal, types / (any_attack + 1e-20)], 1), attack, ~real
-        )
-        losses = {
-            "attack": nn.functional.nll_loss(
-                log_of(torch.cat([normal, any_attack], 1)), (~real).long()
-            ),
-            "type": options.type * typed * (~real).float().mean(),
+        found = {
+            **self._classification(outputs, batch, attack, fault),
+            **self._autoencoding(outputs, batch, attack == 0),
+            **terms.by_sensor(outputs, batch),
         }
-        if "faults" in outputs:
-            losses["fault"] = options.fault * nn.functional.nll_loss(
-                log_of(outputs["faults"]), fault
-            )
-        kl = terms.kl_divergence(torch.cat([cyber, physical], 1), outputs["_log_variance"])
-        windows = self._real_windows(batch, real)
-        deviations = (x[windows][..., len(self.interface.watched) :] for x in (target, rebuilt))
-        losses |= {
-            "reconstruction": options.reconstruction
-            * ((target - rebuilt).square().mean(1) * real).mean(),
-            "kl": options.kl * kl,
-            "information": options.information * terms.mutual_information(cyber, physical),
-            "orthogonality": options.orthogonality * terms.orthogonality(cyber, physical),
-            "domain": options.domain
-            * terms.domain_gap(next(deviations), next(deviations), self._groups),
-        }
-        if "_relations" in outputs:
-            losses["relation"] = (
-                options.relation * (outputs["_relations"].mean(1) * (batch.labels == 0)).mean()
-            )
-        if batch.marks is not None:
-            covered, jumped = (batch.marks % 2).float(), (batch.marks // 2).float()
-            known = ((batch.labels == 0) | (covered.sum(1) > 0))[:, None].float()
-            entropy = nn.functional.binary_cross_entropy
-            losses["sensor"] = (
-                options.sensor * entropy(outputs["sensors"], covered, known) * covered.shape[1]
-            )
-            if "_jumps" in outputs:
-                losses["jump"] = (
-                    options.jump
-                    * entropy(outputs["_jumps"].sigmoid(), jumped, known)
-                    * covered.shape[1]
-                )
-        if "_fake" in outputs:
-            mistakes = nn.functional.softplus(torch.cat([-outputs["_real"], outputs["_fake"]], 1))
-            losses["adversarial"] = options.adversarial * (mistakes.mean(1) * real).mean()
-        return losses
+        return {name: getattr(self.options, name) * term for name, term in found.items()}
 
     def penalty(self, network: nn.Module, prunable: bool) -> Tensor | float:
-        return self.options.sparsity * group_sparsity(network) if prunable else 0.0
+        trends = (layer for layer in network.modules() if isinstance(layer, Trends))
+        spare = self.options.trend_sparsity * sum(layer.input_norms() for layer in trends)
+        return spare + self.options.sparsity * group_sparsity(network) if prunable else spare
 
     def vary(self, recording: Recording, rng: np.random.Generator) -> Recording:
         if self.options.drift and self._calm:
@@ -188,6 +152,42 @@ class VaeTransformerRecipe(SequenceRecipe):
 
     def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
         return Muon(network, 0.01, weight_decay=0.03)
+
+    def _classification(
+        self, outputs: Outputs, batch: Batch, attack: Tensor, fault: Tensor
+    ) -> dict[str, Tensor]:
+        normal, types = outputs["probabilities"].tensor_split([1], 1)
+        attacked, any_attack = attack > 0, types.sum(1, keepdim=True)
+        given_attack = torch.cat([normal, types / (any_attack + 1e-20)], 1)
+        found = {
+            "attack": nll_loss(log_of(torch.cat([normal, any_attack], 1)), attacked.long()),
+            "type": self.cross_entropy(given_attack, attack, attacked) * attacked.float().mean(),
+        }
+        if "faults" in outputs:
+            errors = nll_loss(log_of(outputs["faults"]), fault, reduction="none")
+            if batch.marks is not None and has_trends(self.interface, self.options):
+                errors = errors * tells_of_faults(batch.marks)
+            found["fault"] = errors.mean()
+        return found
+
+    def _autoencoding(self, outputs: Outputs, batch: Batch, real: Tensor) -> dict[str, Tensor]:
+        """`real` masks the rows that nobody has tampered with. Only they are to be rebuilt."""
+        cyber, physical = outputs["cyber"], outputs["physical"]
+        target, rebuilt = outputs["_target"], outputs["_rebuilt"]
+        windows, first = self._real_windows(batch, real), len(self.interface.watched)
+        found = {
+            "reconstruction": ((target - rebuilt).square().mean(1) * real).mean(),
+            "kl": terms.kl_divergence(torch.cat([cyber, physical], 1), outputs["_log_variance"]),
+            "information": terms.mutual_information(cyber, physical),
+            "orthogonality": terms.orthogonality(cyber, physical),
+            "domain": terms.domain_gap(
+                target[windows, first:], rebuilt[windows, first:], self._groups
+            ),
+        }
+        if "_fake" in outputs:
+            mistakes = softplus(torch.cat([-outputs["_real"], outputs["_fake"]], 1))
+            found["adversarial"] = (mistakes.mean(1) * real).mean()
+        return found
 
     @staticmethod
     def _real_windows(batch: Batch, real: Tensor) -> Tensor:

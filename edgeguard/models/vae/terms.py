@@ -1,10 +1,13 @@
-"""The loss terms on the latent and on groups of sensors."""
+"""The loss terms on the latent, on groups of sensors, and on each sensor."""
 
 import numpy as np
 import torch
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from torch import Tensor
+
+from edgeguard.training.batches import Batch, Outputs
+from edgeguard_runtime.sources.recording import COVERED, JUMPED
 
 _RELATED = 0.5  # mean absolute correlation within a group
 _QUIET = 0.05  # variance that a sensor at rest is taken to have
@@ -36,6 +39,22 @@ def domain_gap(target: Tensor, rebuilt: Tensor, groups: list[list[int]]) -> Tens
     return sum((gaps[group][:, group].mean() for group in groups), gaps.new_zeros(())) / max(
         1, len(groups)
     )
+
+
+def by_sensor(outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+    """What the others say of a sensor; and, of injections, which sensor and where it jumped."""
+    normal, found = batch.labels == 0, {}
+    if "_relations" in outputs:
+        found["relation"] = (outputs["_relations"].mean(1) * normal).mean()
+    if batch.marks is None:
+        return found
+    covered, jumped = (((batch.marks & mark) > 0).float() for mark in (COVERED, JUMPED))
+    known = (normal | (covered.sum(1) > 0))[:, None] * float(covered.shape[1])
+    entropy = torch.nn.functional.binary_cross_entropy
+    found["sensor"] = entropy(outputs["sensors"], covered, known)
+    if "_jumps" in outputs:
+        found["jump"] = entropy(outputs["_jumps"].sigmoid(), jumped, known)
+    return found
 
 
 def find_groups(rows: np.ndarray) -> list[list[int]]:

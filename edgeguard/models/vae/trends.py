@@ -8,11 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from edgeguard.models.vae.conditioning import TEXTURES
+from edgeguard.models.vae.options import Options
 from edgeguard_export.layers import Compand, Dense, Deviation, Graph
+from edgeguard_export.targets.egm import Interface
+from edgeguard_runtime.sources.recording import FLATLINE
 
-_TICKS = (4, 10, 24, 100, 1024)  # that each baseline spans
+# That each baseline spans. A longer one would not settle within a short recording, and on a long
+# stream would then drift further than training ever saw.
+_TICKS = (4, 10, 24, 100, 256)
 _PAIRS = ((0, 4), (1, 4), (2, 4), (3, 4), (0, 2), (1, 3))  # of baselines, to compare
 _CHANNELS = 8
+
+
+def has_trends(interface: Interface, options: Options) -> bool:
+    return options.trends and bool(set(interface.faults[1:]) - {FLATLINE})
 
 
 class Trends(nn.Module):
@@ -22,6 +31,11 @@ class Trends(nn.Module):
         self.compand, inputs = Compand(len(_PAIRS) * sensors), len(_PAIRS) + 1 + TEXTURES
         self.each = nn.ModuleList(Dense(inputs, _CHANNELS, relu=True) for _ in range(sensors))
         self.width = _CHANNELS * sensors
+
+    def input_norms(self) -> Tensor:
+        """Their sum is the L2,1 norm, which drops the inputs that the faults can do without."""
+        weights = (each for each in self.each.parameters() if each.dim() == 2)
+        return torch.stack([each.norm(dim=0).sum() for each in weights]).sum()
 
     def forward(self, level: Tensor, change: Tensor, textures: Tensor, graph: Graph) -> Tensor:
         off = [baseline(change, graph) for baseline in self.baselines]

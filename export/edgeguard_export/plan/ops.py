@@ -42,6 +42,7 @@ class Kind(IntEnum):
     CACHED_ATTENTION = 20
     AFFINITY = 21
     AGGREGATE = 22
+    DENSE_AGAIN = 23  # only in files
 
 
 Source = IntEnum("Source", "FEATURES EDGE_FEATURES STATE WINDOWS", start=0)

@@ -1,6 +1,7 @@
 """Writes model.egm, as docs/format.md describes it."""
 
 import hashlib
+import itertools
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -105,12 +106,15 @@ def _pack_plan(plan: Plan) -> bytes:
     layout = lay_out(plan)
     sizes = [size for domain in Domain for size in (layout.kept[domain], layout.total[domain])]
     parts = [_integers(len(plan.ops), *sizes)]
-    for stage in layout.stages:
-        for op in stage:
-            parts.append(_integers(op.kind, op.domain, op is stage[0], op.option))
-            for value in (op.a, op.b, op.result):
-                parts.append(pack_array([layout.columns[channel] for channel in value], "<u2"))
-            parts += _pack_parameters(op)
+    starts, matrices = {stage[0] for stage in layout.stages}, dict[bytes, int]()
+    for number, op in enumerate(itertools.chain(*layout.stages)):
+        kind, parameters = op.kind, b"".join(_pack_parameters(op))
+        if kind is Kind.DENSE and matrices.setdefault(parameters, number) != number:
+            kind, parameters = Kind.DENSE_AGAIN, _integers(matrices[parameters])
+        parts.append(_integers(kind, op.domain, op in starts, op.option))
+        for value in (op.a, op.b, op.result):
+            parts.append(pack_array([layout.columns[channel] for channel in value], "<u2"))
+        parts.append(parameters)
     return b"".join(parts)
 
 

@@ -9,6 +9,9 @@ Tick = Dict[str, Any]  # the keyword arguments of `Detector.predict`
 NORMAL, FLATLINE = "normal", "flatline"
 _LONGEST_WAIT_S = 60  # between irregular ticks; in a longer gap nothing was watching
 
+# An injection covers this reading; made it jump; has been made to this node before.
+COVERED, JUMPED, DISTURBED = 1, 2, 4
+
 
 class Truth(NamedTuple):
     """What is known about each row."""
@@ -18,8 +21,7 @@ class Truth(NamedTuple):
     locations: Optional[np.ndarray] = None  # [rows, 2] metres; NaN where unknown
     sizes: Optional[np.ndarray] = None  # [rows] of injected changes, in standard deviations
     faults: Tuple[str, ...] = ()  # the classes that are physical faults, and so not attacks
-    # [rows, watched sensors] whether an injection covers it, plus 2 if it made the reading jump.
-    marks: Optional[np.ndarray] = None
+    marks: Optional[np.ndarray] = None  # [rows, watched sensors] sums of the three above
 
     @property
     def attack_classes(self) -> np.ndarray:
@@ -39,6 +41,11 @@ class Truth(NamedTuple):
         by_row = self.locations, self.sizes, self.marks
         locations, sizes, marks = (None if x is None else x[rows] for x in by_row)
         return Truth(self.classes, self.labels[rows], locations, sizes, self.faults, marks)
+
+
+def tells_of_faults(marks: Any) -> Any:
+    """Masks rows. Once an injection is over, it still hides slow faults in a node's baselines."""
+    return (marks[:, 0] < DISTURBED) | ((marks & COVERED) > 0).any(1)
 
 
 class Recording(NamedTuple):

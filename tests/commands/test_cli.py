@@ -185,7 +185,7 @@ def test_without_extras_the_demo_and_detect_run_and_train_says_what_to_install(
     assert "rogue radios found" in shown
     assert "victims named" in shown
     assert "coordinated" in shown
-    assert "mitm since" in shown
+    assert "replay since" in shown
     assert lines(run("detect", "dstf-gkan", site_folder).stdout)
     refused = run("train", "dstf-gkan", site_folder, "-o", tmp_path / "run")
     assert refused.returncode == 2

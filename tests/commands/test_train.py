@@ -89,7 +89,7 @@ def test_the_report_stands_alone_and_labels_stay_text(run):
     page = (run / "report.html").read_text()
     assert HOSTILE not in page
     assert "&lt;script&gt;" in page
-    assert [link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 3
+    assert [link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 4
 
 
 def test_an_interrupted_run_resumes_to_the_same_file(run, data, site_folder, tmp_path, monkeypatch):

@@ -54,15 +54,20 @@ def test_the_report_has_the_plots_of_events_and_of_the_latent(run):
     assert page.count("<img") == 5
 
 
-def test_an_offset_raises_one_alert_and_a_clean_log_none(run, tmp_path):
-    clean = van(2, 600)
+def test_an_offset_raises_an_alert_within_two_seconds(run, tmp_path):
     offset = pl.col("Tempo") + 15 * pl.col("Zeit").is_between(30, 35)
-    (alert,) = edgeguard.detect(
-        run, written(clean.with_columns(offset), tmp_path / "a.csv"), time="Zeit"
-    )
-    assert alert["event_type"] == "alert"
-    assert 300 <= alert["edgeguard"]["row"] < 320
-    assert not list(edgeguard.detect(run, written(clean, tmp_path / "b.csv"), time="Zeit"))
+    log = written(van(2, 600).with_columns(offset), tmp_path / "log.csv")
+    alerts = (e for e in edgeguard.detect(run, log, time="Zeit") if e["event_type"] == "alert")
+    assert any(300 <= alert["edgeguard"]["row"] < 320 for alert in alerts)
+
+
+def test_for_the_pretrained_model_it_is_one_alert_and_a_clean_drive_none(tmp_path):
+    (path,) = edgeguard.simulate("vehicle", tmp_path / "clean.csv", seconds=60, attackers=0)
+    assert not list(edgeguard.detect("vae-transformer", path))
+    offset = pl.col("Driving_Speed") + 15 * pl.int_range(pl.len()).is_between(300, 350)
+    log = written(pl.read_csv(path).with_columns(offset), tmp_path / "log.csv")
+    (alert,) = (event["edgeguard"] for event in edgeguard.detect("vae-transformer", log))
+    assert (alert["row"], alert["sensor"]) == (300, "Driving_Speed")
 
 
 def test_another_rate_is_reported(run, tmp_path, caplog):

@@ -19,8 +19,10 @@ def test_figures_match_a_case_worked_by_hand():
         {
             "accuracy": 5 / 8,
             "macro_f1": (0.75 + 0.4 + 2 / 3) / 3,
+            "weighted_f1": (4 * 0.75 + 2 * 0.4 + 2 * 2 / 3) / 8,
             "f1": 0.75,
             "recall": 0.75,
+            "fpr_at_95_recall": 0.5,
             "false_positive_rate": 0.25,
             "auc": 13.5 / 16,
             "mcc": 0.5,

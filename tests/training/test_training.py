@@ -28,7 +28,12 @@ def data(recording):
 def build(recording, data):
     def make(widths=SMALL, **options):
         torch.manual_seed(0)
-        recipe = DstfGkanRecipe(Options(**options), describe("test", [recording]), data)
+        recipe = DstfGkanRecipe(
+            Options(**options),
+            describe("test", [recording]),
+            data,
+            Split([recording], [], [], "simulated"),
+        )
         network = recipe.build(widths)
         fit_scalers(network, sample_batch(data, CPU, rows=500))
         return recipe, network

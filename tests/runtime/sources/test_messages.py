@@ -96,7 +96,7 @@ def test_dropped_messages_are_reported_and_keep_their_row_numbers(read, caplog):
 
 
 def test_labels(read, caplog):
-    text = "time,sender,x,y,label,verdict\n0,a,0,0,,ok\n1,a,0,0,flood,none\n"
+    text = "time,sender,x,y,label,verdict\n0,a,0,0,,odd\n1,a,0,0,flood,none\n"
     assert read(text)[0].label is None
     assert "some messages have none: 1, the first on line 2" in caplog.text
     assert read(text, "verdict")[0].label.tolist() == [1, 0]

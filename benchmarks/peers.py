@@ -9,7 +9,7 @@ import numpy as np
 import openvino
 
 from benchmarks.spellings import PeerWriter, Shape, Spelling, choices, feeds, shape_of
-from edgeguard_export.plan.ops import Plan
+from edgeguard_export.plan.ops import Kind, Plan
 from edgeguard_runtime.backends.onnxruntime import open_session
 from edgeguard_runtime.bench.latency import time_calls
 from edgeguard_runtime.sources.recording import Tick
@@ -21,13 +21,13 @@ Run = Callable[[Feed], list[np.ndarray]]  # returns the outputs, and the next st
 _MEAN_SCORE_ERROR = 0.02
 
 
-def onnx_runtime(model: bytes) -> Run:
+def onnx_runtime(model: bytes, plan: Plan) -> Run:
     session = open_session(model, exact=False)
     return lambda feed: session.run(None, feed)
 
 
-def open_vino(precision: str) -> Callable[[bytes], Run]:
-    def compile_model(model: bytes) -> Run:
+def open_vino(precision: str) -> Callable[[bytes, Plan], Run]:
+    def compile_model(model: bytes, plan: Plan) -> Run:
         core = openvino.Core()
         settings: dict[str, object] = {
             "INFERENCE_NUM_THREADS": 1,
@@ -35,6 +35,8 @@ def open_vino(precision: str) -> Callable[[bytes], Run]:
             "ENABLE_CPU_PINNING": False,
         }
         settings |= {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision}
+        if any(op.kind is Kind.CACHED_ATTENTION for op in plan.ops):
+            settings["SNIPPETS_MODE"] = "DISABLE"  # that compiler crashes on the VAE's graph
         compiled = core.compile_model(core.read_model(model), "CPU", settings)
         request = compiled.create_infer_request()
         # Filling its own buffers is quicker than handing it a dictionary.
@@ -102,7 +104,7 @@ def tuned(name: str, plan: Plan, ticks: list[Tick], normal: np.ndarray) -> Peer 
 
     def trial(spelling: Spelling) -> tuple[float, Peer | None]:
         writer = PeerWriter(plan, shape, spelling)
-        run = ENGINES[name](writer.serialised())
+        run = ENGINES[name](writer.serialised(), plan)
         state = np.zeros((shape.nodes, plan.state_width), np.float32)
         windows = np.zeros((shape.nodes, plan.window, plan.feature_count), np.float32)
         label = ", ".join(f"{choice}: {getattr(spelling, choice)}" for choice in choices(plan))
